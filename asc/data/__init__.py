@@ -1,0 +1,1 @@
+"""Corpora: their lists, their audio and the protocol that splits them."""

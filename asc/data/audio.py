@@ -1,0 +1,51 @@
+"""Decoding audio files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.typing import NDArray
+
+from asc.settings import FeatureSettings
+
+# Audio beyond the clip's end that the resampling filter still reaches.
+RESAMPLING_MARGIN_SECONDS = 0.25
+
+
+class UnreadableAudio(Exception):
+    """The message says what is wrong with the file, without naming it."""
+
+
+@contextmanager
+def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
+    if not path.is_file():
+        raise UnreadableAudio("missing")
+    try:
+        with soundfile.SoundFile(path) as audio:
+            if not audio.frames:
+                raise UnreadableAudio("holds no samples")
+            yield audio
+    except soundfile.LibsndfileError as error:
+        raise UnreadableAudio(f"undecodable ({error.error_string.rstrip('.')})") from None
+
+
+def read_samples(audio: soundfile.SoundFile, seconds: float) -> NDArray[np.float32]:
+    """The first `seconds`, as frames × channels."""
+    samples: NDArray[np.float32] = audio.read(round(seconds * audio.samplerate), dtype="float32", always_2d=True)
+    if not samples.size or not np.isfinite(samples).all():
+        raise UnreadableAudio("undecodable (its samples are not finite numbers)")
+    return samples
+
+
+def load_clip(path: Path, settings: FeatureSettings) -> NDArray[np.float32]:
+    """Mono audio at the feature rate, cropped or zero-padded at its end to the clip length."""
+    with open_audio(path) as audio:
+        samples, rate = read_samples(audio, settings.seconds + RESAMPLING_MARGIN_SECONDS), audio.samplerate
+    # Adding whole channels is several times faster than a mean along the short axis.
+    mono = sum(samples.T[1:], start=samples[:, 0]) / np.float32(samples.shape[1])
+    if rate != settings.sample_rate:
+        mono = soxr.resample(mono, rate, settings.sample_rate, quality="HQ")
+    return np.pad(mono[: settings.samples], (0, max(0, settings.samples - len(mono))))

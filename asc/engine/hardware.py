@@ -1,0 +1,26 @@
+"""What this process can compute on."""
+
+import platform
+
+import torch
+
+from asc.settings import Precision
+
+
+def best_device(allow_gpu: bool) -> torch.device:
+    return torch.device("cuda" if allow_gpu and torch.cuda.is_available() else "cpu")
+
+
+def fastest_precision(device: torch.device) -> Precision:
+    """bf16 only where the hardware has it: emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if native else "fp32"
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"

@@ -1,0 +1,95 @@
+"""What a method gives the engine: one seed's state, its steps, and the order to run them in each epoch.
+
+A step may be captured once and replayed. So it draws nothing random, reads no value back and changes no Python
+state. Whatever varies comes from buffers that `draw_epoch` refills in place.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from asc.engine.backend import Backend
+
+Step = Callable[[], Tensor]
+"""Updates weights once and returns its loss."""
+Weights = dict[str, Tensor]
+
+
+class Training(ABC):
+    steps: dict[str, Step]
+    """By the name under which their loss is logged."""
+    modules: list[nn.Module]
+    optimisers: list[torch.optim.Optimizer]
+
+    def __init__(self, backend: Backend, iterations_per_epoch: int, epochs: int) -> None:
+        self.backend, self.iterations_per_epoch, self.epochs = backend, iterations_per_epoch, epochs
+        self.epoch = 0
+        self.diverged = False
+        self._cursor = torch.zeros(1, dtype=torch.long, device=backend.device)
+        self._loss_sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=backend.device))
+        self._schedule: Sequence[str] = ()
+
+    @abstractmethod
+    def draw_epoch(self) -> Sequence[str]:
+        """Refill the buffers, and name the step of each iteration."""
+
+    @abstractmethod
+    def review_epoch(self) -> dict[str, float]:
+        """Validate, and return what is to be logged beside the losses."""
+
+    @abstractmethod
+    def weights(self) -> Weights | None:
+        """The weights to keep, or None if divergence left none."""
+
+    @property
+    def finished(self) -> bool:
+        return self.diverged or self.epoch == self.epochs
+
+    def buffer(self, *shape: int, dtype: torch.dtype = torch.long) -> Tensor:
+        """One entry of this shape for each iteration of an epoch."""
+        return torch.zeros(self.iterations_per_epoch, *shape, dtype=dtype, device=self.backend.device)
+
+    def current(self, buffer: Tensor) -> Tensor:
+        return buffer.index_select(0, self._cursor)[0]
+
+    def iterate(self, name: str) -> None:
+        self._loss_sums[name].add_(self.steps[name]().detach())
+        self._cursor.add_(1)
+
+    def rewind(self) -> None:
+        for tensor in (self._cursor, *self._loss_sums.values()):
+            tensor.zero_()
+
+    def begin_epoch(self) -> Sequence[str]:
+        self.rewind()
+        self._schedule = self.draw_epoch()
+        return self._schedule
+
+    def end_epoch(self) -> dict[str, float]:
+        self.epoch += 1
+        means = {name: self._loss_sums[name].item() / count for name, count in Counter(self._schedule).items()}
+        self.diverged = not all(map(math.isfinite, means.values()))
+        return {} if self.diverged else means | self.review_epoch()
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> Tensor:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+    return loss
+
+
+def snapshot(module: nn.Module) -> Weights:
+    return {name: value.clone(memory_format=torch.contiguous_format) for name, value in module.state_dict().items()}
+
+
+def shuffle_into(order: Tensor, clips: int, generator: torch.Generator) -> None:
+    """Fill iterations × batch with clip numbers: whole batches of one shuffle, then of the next."""
+    batch = order.shape[1]
+    for batches in order.split(clips // batch):
+        shuffle = torch.randperm(clips, generator=generator, device=order.device)
+        batches.copy_(shuffle[: batches.numel()].view_as(batches))

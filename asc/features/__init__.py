@@ -1,0 +1,1 @@
+"""Log-mel features, their cache and their per-device moments."""

@@ -1,0 +1,49 @@
+"""A corpus's log-mels as one memory-mapped array, which the workers of a node share through the page cache."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from asc.data.audio import UnreadableAudio, load_clip
+from asc.data.corpus import Corpus
+from asc.data.health import refuse_faults
+from asc.features.logmel import LogMel
+from asc.features.moments import clip_moments
+from asc.parallel import Progress, map_clips
+from asc.settings import FeatureSettings
+
+
+def extract(corpus: Corpus, names: list[str], settings: FeatureSettings, folder: Path, progress: Progress) -> None:
+    """Write `logmel.npy` (clips × bands × frames) and each clip's `moments.npy`, in the order of `names`."""
+    log_mel = LogMel(settings)
+    shape = (len(names), settings.bands, settings.frames)
+    header_bytes = np.lib.format.open_memmap(folder / "logmel.npy", "w+", np.float32, shape).offset
+    moments = np.empty((len(names), 2, settings.bands))
+
+    def extract_clip(row: int) -> str | None:
+        try:
+            features = log_mel(load_clip(corpus.root / names[row], settings))
+        except UnreadableAudio as error:
+            return str(error)
+        moments[row] = clip_moments(features)
+        # Writing through the map would keep every page in this process's memory.
+        if os.pwrite(file.fileno(), features.data, header_bytes + row * features.nbytes) < features.nbytes:
+            raise OSError(f"The disk that holds {folder} is full.")
+        return None
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with (folder / "logmel.npy").open("r+b") as file:
+            faults = map_clips(extract_clip, range(len(names)), "Extracting log-mels", progress)
+    finally:
+        torch.set_num_threads(threads)
+    refuse_faults(corpus, dict(zip(names, faults, strict=True)))
+    np.save(folder / "moments.npy", moments)
+
+
+def load_features(folder: Path, device: torch.device) -> torch.Tensor:
+    # Copy-on-write, because torch warns about arrays that it cannot write to.
+    return torch.from_numpy(np.load(folder / "logmel.npy", mmap_mode="c")).to(device)

@@ -1,0 +1,50 @@
+"""Sets of clips on the training hardware. Each is a view of the one feature array, transformed batch by batch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asc.features.moments import Statistics
+from asc.settings import Treatment
+
+
+@dataclass(frozen=True)
+class Clips:
+    """Unlabelled clips: target labels have no field here through which to reach training."""
+
+    features: Tensor
+    rows: Tensor
+    affine: Tensor
+
+    @staticmethod
+    def select(
+        features: Tensor, rows: Mapping[str, Sequence[int]], statistics: Statistics, treatment: Treatment
+    ) -> "Clips":
+        per_device = np.array([statistics.affine(treatment, device) for device in rows], dtype=np.float32)
+        per_clip = np.repeat(per_device, [len(own) for own in rows.values()], axis=0)
+        joined = torch.tensor([row for own in rows.values() for row in own], dtype=torch.long, device=features.device)
+        return Clips(features, joined, torch.from_numpy(per_clip).to(features.device))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def batch(self, index: Tensor) -> Tensor:
+        """Clips × 1 × bands × frames."""
+        centre, scale, offset = self.affine.index_select(0, index).unsqueeze(-1).unbind(1)
+        raw = self.features.index_select(0, self.rows.index_select(0, index))
+        return torch.addcmul(offset, raw.sub_(centre), scale).unsqueeze(1)
+
+    def in_order(self, size: int) -> Iterator[Tensor]:
+        return map(self.batch, torch.arange(len(self), device=self.rows.device).split(size))
+
+
+@dataclass(frozen=True)
+class LabelledClips:
+    clips: Clips
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return len(self.clips)

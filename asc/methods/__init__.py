@@ -1,0 +1,1 @@
+"""Training methods, each written once as a plain step."""

@@ -1,0 +1,50 @@
+"""The Kaggle CNN as used by Olvera, Vincent and Gasso (ICASSP 2022): an extractor g and a classifier f."""
+
+from torch import Tensor, nn
+
+from asc.models.folding import InputConv2d
+from asc.models.shapes import embedding_size, kaggle_blocks
+from asc.settings import FeatureSettings, ModelSettings
+
+
+class Classifier(nn.Module):
+    """Dropout masks are an argument, so that each seed draws its own outside the captured step."""
+
+    def __init__(self, inputs: int, settings: ModelSettings, classes: int) -> None:
+        super().__init__()
+        self.hidden = nn.ModuleList([nn.Linear(inputs, settings.hidden), nn.Linear(settings.hidden, settings.hidden)])
+        self.output = nn.Linear(settings.hidden, classes)
+        self.keep_rate = 1 - settings.dropout
+        self.mask_shape = (len(self.hidden), settings.hidden)
+
+    def forward(self, z: Tensor, keep: Tensor | None = None) -> Tensor:
+        for depth, layer in enumerate(self.hidden):
+            z = layer(z).relu()
+            if keep is not None:
+                z = z * keep[:, depth] / self.keep_rate
+        logits: Tensor = self.output(z)
+        return logits
+
+
+class Kaggle(nn.Module):
+    def __init__(self, settings: ModelSettings, features: FeatureSettings, classes: int) -> None:
+        super().__init__()
+        self.classes = classes
+        self.embedding_size = embedding_size(settings, features.bands, features.frames)
+        layers: list[nn.Module] = []
+        channels = 1
+        for block in kaggle_blocks(settings):
+            convolution = nn.Conv2d if layers else InputConv2d
+            layers.append(convolution(channels, block.channels, block.kernel, block.stride, block.padding))
+            channels = block.channels
+            if block.pool_stride:
+                # ReLU commutes with a maximum, and is cheaper on the pooled map.
+                layers += [nn.MaxPool2d(settings.pool, block.pool_stride), nn.ReLU(), nn.BatchNorm2d(channels)]
+            else:
+                layers.append(nn.ReLU())
+        self.extractor = nn.Sequential(*layers, nn.Flatten())
+        self.classifier = Classifier(self.embedding_size, settings, classes)
+
+    def forward(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
+        logits: Tensor = self.classifier(self.extractor(x), keep)
+        return logits

@@ -1,0 +1,25 @@
+"""Per-clip work on every core, with progress."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Progress(Protocol):
+    def __call__(self, items: Iterable[Item], total: int, label: str) -> Iterator[Item]: ...
+
+
+def no_progress(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
+    return iter(items)
+
+
+def map_clips(work: Callable[[Item], Result], items: Sequence[Item], label: str, progress: Progress) -> list[Result]:
+    """Threads suffice: hashing, decoding and the FFT all release the interpreter lock."""
+    from joblib import Parallel, delayed
+
+    if not items:
+        return []
+    results = Parallel(n_jobs=-1, prefer="threads", return_as="generator")(delayed(work)(item) for item in items)
+    return list(progress(results, len(items), label))
