@@ -1,0 +1,1 @@
+"""Results in; tests, tables, figures and the report out."""

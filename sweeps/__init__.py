@@ -1,0 +1,17 @@
+"""Studies: their files, their stage graph, their runs on Ray Tune, their tracking and the command line."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sweeps.api import InputError, StagesFailed, check_data, compare, init, plan, report, run, status
+
+__all__ = ["InputError", "StagesFailed", "check_data", "compare", "init", "plan", "report", "run", "status"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `scenesweep --help` does not wait for the libraries.
+    if name not in __all__:
+        raise AttributeError(name)
+    from sweeps import api
+
+    return getattr(api, name)

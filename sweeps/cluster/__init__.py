@@ -1,0 +1,1 @@
+"""Running packs of stages on Ray Tune."""

@@ -1,0 +1,74 @@
+"""Starts a private local Ray, or joins a cluster."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from asc.errors import InputError
+from sweeps.isolation import ANY_RAY, LOCAL_RAY, environment, private_ray_home
+
+# Workers map the features from disk, so the object store holds next to nothing.
+OBJECT_STORE_BYTES = 100_000_000
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """A Ray that the calling program has already started is used as it is, and left running."""
+    with ExitStack() as stack:
+        stack.enter_context(environment(ANY_RAY if address else ANY_RAY | LOCAL_RAY))
+        import ray
+
+        if not ray.is_initialized():
+            home = stack.enter_context(private_ray_home())
+            stack.callback(ray.shutdown)
+            with _own_sigterm_handler():
+                if address:
+                    _join(address)
+                else:
+                    _start_local(home)
+        yield
+
+
+def _start_local(home: Path) -> None:
+    import joblib
+    import ray
+    from ray._private import ray_constants
+    from ray._raylet import Config
+
+    # Ray read these when it was imported, which the calling program may have done first.
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    Config.initialize("")  # type: ignore[attr-defined]
+    real_home = str(Path.home())
+    with environment({"HOME": str(home)}):
+        ray.init(
+            address="local",
+            # Ray counts the machine's cores, not those that Slurm or taskset allow.
+            num_cpus=joblib.cpu_count(),
+            object_store_memory=OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            runtime_env={"env_vars": {"HOME": real_home}},
+            _temp_dir=str(home),
+        )
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
+
+
+@contextmanager
+def _own_sigterm_handler() -> Iterator[None]:
+    """`ray.init` installs a handler that exits at once."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)

@@ -1,0 +1,95 @@
+"""The main job: run what the store lacks, then report."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from asc.errors import InputError
+from asc.settings import Precision
+from sweeps.backlog import PARENT_FAILED, Backlog
+from sweeps.cluster.connection import connected
+from sweeps.cluster.workers import Workers, local_precision
+from sweeps.datasets import Datasets, generate_synthetic
+from sweeps.display import Display, summarise
+from sweeps.graph import build_graph
+from sweeps.record import StudyRecord
+from sweeps.study import Study
+from sweeps.tracking.follower import Follower, check_uri
+from sweeps.workspace import Workspace
+
+if TYPE_CHECKING:
+    from analysis.outputs import Outputs
+
+
+@dataclass(frozen=True)
+class Outcome:
+    outputs: "Outputs"
+    failures: list[str]
+    """One line per distinct error."""
+
+
+def run_study(
+    study: Study,
+    data: Path | None,
+    workspace: Workspace,
+    address: str | None,
+    tracking_uri: str | None,
+    display: Display,
+) -> Outcome:
+    if data is None and study.header.synthetic is None:
+        raise InputError(f"{study.name} needs a corpus. Name its folder with --data.")
+    if tracking_uri:
+        check_uri(tracking_uri)
+    folder, store = workspace.study(study.name), workspace.store
+
+    with workspace.held(study.name, display.say), ExitStack() as tracking:
+        datasets = Datasets(study, data or generate_synthetic(study, workspace, display), workspace, display)
+        datasets.prepare()
+        with ExitStack() as ray:
+            workers: Workers | None = None
+
+            def connect() -> Workers:
+                nonlocal workers
+                if workers is None:
+                    ray.enter_context(connected(address))
+                    workers = Workers.fitting(study.header.resources)
+                return workers
+
+            precision = recorded_precision(folder) or (
+                connect().fastest_precision() if address else local_precision(study.header.resources.gpus != 0)
+            )
+            graph = build_graph(study, datasets.keys_of, precision)
+            backlog = Backlog(graph.stages(), store)
+            trainings = sum(tally.waiting for kind, tally in backlog.tallies().items() if kind != "evaluate")
+            display.say(
+                f"{study.name}: {len(graph.chains)} cells × {len(study.seeds)} seeds, {trainings} trainings to run."
+            )
+            if not backlog.exhausted:
+                connect()
+                from sweeps.cluster.tuning import run_backlog
+
+            record = StudyRecord.of(graph, datasets.keys, precision, synthetic=data is None).save(folder)
+            follower = tracking.enter_context(Follower(record, workspace, tracking_uri, display))
+            if not backlog.exhausted:
+                with display.stages() as show:
+                    run_backlog(backlog, connect(), show)
+                display.say(summarise(backlog.tallies()))
+
+        from sweeps.reporting import report_study
+
+        outputs = report_study(record, store, folder)
+        follower.outputs = outputs.files
+    return Outcome(outputs, _failure_lines(backlog))
+
+
+def recorded_precision(folder: Path) -> Precision | None:
+    """`auto` is settled once per study: other hardware must not split its seeds between two precisions."""
+    record = StudyRecord.load(folder)
+    return record.auto_precision if record else None
+
+
+def _failure_lines(backlog: Backlog) -> list[str]:
+    causes = Counter(error.strip().splitlines()[-1] for error in backlog.errors.values() if error != PARENT_FAILED)
+    return [f"{count} × {cause}" for cause, count in causes.items()]

@@ -1,0 +1,95 @@
+"""Reads a study's YAML and its overrides into settings by dotted name. Values stay text until validated."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from asc.data.tables import read_text
+from asc.errors import InputError
+
+BUNDLED = Path(__file__).parent / "studies"
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 8
+MAX_VALUES = 100_000
+# Their content is not made of further settings.
+WHOLE_VALUES = ("baseline", "comparisons")
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.yaml"))
+
+
+def locate(study: str | Path) -> Path:
+    if Path(study).is_file():
+        return Path(study)
+    if str(study) in bundled_names():
+        return BUNDLED / f"{study}.yaml"
+    raise InputError(f"{str(study)!r} is neither a file nor a bundled study ({', '.join(bundled_names())}).")
+
+
+def read_settings(path: Path, overrides: Iterable[str]) -> dict[str, Any]:
+    content = _parse(read_text(path, MAX_BYTES), str(path))
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is not a study: it should hold lines such as `seeds: 20`.")
+    settings: dict[str, Any] = {}
+    for key, value in _flatten(content):
+        if key in settings:
+            raise InputError(f"{path} gives {key} twice.")
+        settings[key] = value
+    return {"name": path.stem} | apply_overrides(settings, overrides)
+
+
+def apply_overrides(settings: dict[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
+    for override in overrides:
+        name, equals, text = override.partition("=")
+        if not equals or not name.strip():
+            raise InputError(f"--set {override}: write it as KEY=VALUE, such as adapt.lr=1e-4.")
+        if name.strip() == "grid":
+            settings = {key: value for key, value in settings.items() if not key.startswith("grid.")}
+        for key, value in _flatten({name: _parse(text, f"--set {override}")}):
+            # Left as an axis, the setting would ignore the override.
+            if f"grid.{key}" in settings:
+                settings[f"grid.{key}"] = [value]
+            else:
+                settings[key] = value
+    return settings
+
+
+def _flatten(mapping: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+    for name, value in mapping.items():
+        key = prefix + name.strip().casefold()
+        if isinstance(value, dict) and value and key not in WHOLE_VALUES:
+            yield from _flatten(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def _parse(text: str, origin: str) -> Any:
+    """YAML 1.1 would read `1e-4` as text, `010` as 8 and `no` as false, so typing is left to the schema."""
+    values = 0
+
+    def build(node: yaml.Node, depth: int) -> Any:
+        nonlocal values
+        values += 1
+        if depth > MAX_DEPTH or values > MAX_VALUES:
+            raise RecursionError
+        if isinstance(node, yaml.SequenceNode):
+            return [build(item, depth + 1) for item in node.value]
+        if not isinstance(node, yaml.MappingNode):
+            return node.value
+        mapping = {}
+        for key, value in node.value:
+            if str(key.value) in mapping:
+                raise InputError(f"{origin}, line {key.start_mark.line + 1}: {key.value} is given twice.")
+            mapping[str(key.value)] = build(value, depth + 1)
+        return mapping
+
+    try:
+        root = yaml.compose(text, yaml.BaseLoader)
+        return "" if root is None else build(root, 0)
+    except yaml.YAMLError as error:
+        raise InputError(f"{origin} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{origin} is nested over {MAX_DEPTH} deep or holds over {MAX_VALUES:,} values.") from None

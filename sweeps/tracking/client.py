@@ -1,0 +1,96 @@
+"""The only module that imports MLflow."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from sweeps.isolation import MLFLOW_OFFLINE
+
+os.environ.update(MLFLOW_OFFLINE)
+# With MLflow's own retries, a server that is down would hold each call for minutes. The follower retries instead.
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+
+logging.getLogger("alembic").setLevel(logging.WARNING)
+ID_TAG = "scenesweep.id"
+PAGE = 1_000
+
+
+class Point(NamedTuple):
+    name: str
+    value: float
+    seconds: float
+    step: int = 0
+
+
+@dataclass
+class Run:
+    id: str
+    status: str
+    metrics: dict[str, float] = field(default_factory=dict)
+    """The latest value of each."""
+
+
+class Experiment:
+    """Runs are found by an id of ours, so writing a study again adds only what is missing."""
+
+    def __init__(self, uri: str, name: str, artifacts: Path) -> None:
+        self._client = MlflowClient(uri)
+        found = self._client.get_experiment_by_name(name)
+        if found is None:
+            # A server keeps artifacts itself. With a database, they would land in the working directory.
+            location = None if uri.startswith(("http://", "https://")) else (artifacts / name).as_uri()
+            self.id = self._client.create_experiment(
+                name, location, {"mlflow.experimentKind": "custom_model_development"}
+            )
+        else:
+            self.id = found.experiment_id
+            if found.lifecycle_stage == "deleted":
+                self._client.restore_experiment(self.id)
+        self.runs: dict[str, Run] = {}
+        token = None
+        while True:
+            page = self._client.search_runs([self.id], max_results=PAGE, page_token=token)
+            for run in page:
+                if ID_TAG in run.data.tags:
+                    self.runs[run.data.tags[ID_TAG]] = Run(run.info.run_id, run.info.status, dict(run.data.metrics))
+            if not (token := page.token):
+                break
+
+    def open(self, key: str, name: str, tags: Mapping[str, str], started: float | None = None) -> Run:
+        if key not in self.runs:
+            start = None if started is None else int(1000 * started)
+            created = self._client.create_run(self.id, start, {ID_TAG: key, **tags}, name)
+            self.runs[key] = Run(created.info.run_id, "RUNNING")
+        return self.runs[key]
+
+    def log(
+        self, run: Run, points: Iterable[Point] = (), params: Mapping[str, str] = {}, tags: Mapping[str, str] = {}
+    ) -> None:
+        metrics = [Metric(point.name, point.value, int(1000 * point.seconds), point.step) for point in points]
+        self._client.log_batch(
+            run.id,
+            metrics,
+            [Param(name, value) for name, value in params.items()],
+            [RunTag(name, value) for name, value in tags.items()],
+            synchronous=True,
+        )
+        run.metrics |= {metric.key: metric.value for metric in metrics}
+
+    def attach(self, run: Run, path: Path) -> None:
+        self._client.log_artifact(run.id, str(path))
+
+    def set_status(self, run: Run, status: str, ended: float | None = None) -> None:
+        if status == "RUNNING":
+            self._client.update_run(run.id, status)
+        else:
+            self._client.set_terminated(run.id, status, None if ended is None else int(1000 * ended))
+        run.status = status
