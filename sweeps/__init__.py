@@ -3,9 +3,20 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweeps.api import InputError, StagesFailed, check_data, compare, init, plan, report, run, status
+    from sweeps.api import InputError, ResultsError, StagesFailed, check_data, compare, init, plan, report, run, status
 
-__all__ = ["InputError", "StagesFailed", "check_data", "compare", "init", "plan", "report", "run", "status"]
+__all__ = [
+    "InputError",
+    "ResultsError",
+    "StagesFailed",
+    "check_data",
+    "compare",
+    "init",
+    "plan",
+    "report",
+    "run",
+    "status",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Which stages can start, how they are packed, and how far the work has come. Knows nothing of Ray."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -138,3 +139,16 @@ class Backlog:
         self._close(stage, self._failed)
         for child in self._children.pop(stage.key, ()):
             self._give_up(child, PARENT_FAILED)
+
+
+def error_counts(errors: Mapping[str, str]) -> dict[str, int]:
+    """How many stages failed with each cause, which is the last exception that a traceback names."""
+    causes = (
+        next(
+            (line for line in reversed(error.splitlines()) if re.match(r"[\w.]+(Error|Exception)\b", line)),
+            error.strip().partition("\n")[0],
+        )
+        for error in errors.values()
+        if error != PARENT_FAILED
+    )
+    return dict(Counter(causes))

@@ -1,6 +1,5 @@
 """The main job: run what the store lacks, then report."""
 
-from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from asc.errors import InputError
 from asc.settings import Precision
-from sweeps.backlog import PARENT_FAILED, Backlog
+from sweeps.backlog import Backlog, error_counts
 from sweeps.cluster.connection import connected
 from sweeps.cluster.workers import Workers, local_precision
 from sweeps.datasets import Datasets, generate_synthetic
@@ -26,8 +25,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Outcome:
     outputs: "Outputs"
-    failures: list[str]
-    """One line per distinct error."""
+    errors: dict[str, int]
+    """How many stages failed with each message."""
 
 
 def run_study(
@@ -81,15 +80,10 @@ def run_study(
 
         outputs = report_study(record, store, folder)
         follower.outputs = outputs.files
-    return Outcome(outputs, _failure_lines(backlog))
+    return Outcome(outputs, error_counts(backlog.errors))
 
 
 def recorded_precision(folder: Path) -> Precision | None:
     """`auto` is settled once per study: other hardware must not split its seeds between two precisions."""
     record = StudyRecord.load(folder)
     return record.auto_precision if record else None
-
-
-def _failure_lines(backlog: Backlog) -> list[str]:
-    causes = Counter(error.strip().splitlines()[-1] for error in backlog.errors.values() if error != PARENT_FAILED)
-    return [f"{count} × {cause}" for cause, count in causes.items()]

@@ -1,0 +1,97 @@
+"""Figures from the store: confusion matrices, training curves and spectra."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from analysis.analyse import Analysis
+from analysis.evidence import Evidence
+from analysis.figures.style import COLOURS, drawn, panels
+
+MAX_PANELS = 30
+MAX_NAMED_CLASSES = 30
+CURVES = ("train_loss", "validation_accuracy", "critic_loss", "extractor_loss")
+
+
+def confusion_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
+    """For the baseline and the best cell of each column."""
+    chosen = dict.fromkeys([analysis.design.baseline_cell, *(best.top for best in analysis.best.values())])
+    cells = [at for at in chosen if at is not None and at in analysis.counts]
+    if not cells:
+        return None
+    figure, grid = panels(len(cells), 3, 2.4 if len(cells) == 3 else 3.0, analysis.results.notes)
+    for axes, at in zip(grid, cells, strict=True):
+        shares, classes = analysis.counts[at].shares(), evidence.cells[at].test_set.classes
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="none")
+        axes.set(title=drawn(analysis.arms[at].label), xlabel="Predicted", ylabel="True" if axes is grid[0] else "")
+        if len(classes) <= MAX_NAMED_CLASSES:
+            names, size = list(map(drawn, classes)), min(5.5, 100 / len(classes))
+            axes.set_xticks(range(len(classes)), names, rotation=90, fontsize=size)
+            axes.set_yticks(range(len(classes)), names if axes is grid[0] else [""] * len(names), fontsize=size)
+            for true, predicted in np.argwhere(shares > 0.5).tolist():
+                share = shares[true, predicted]
+                axes.text(
+                    predicted,
+                    true,
+                    f"{share:.0f}",
+                    ha="center",
+                    va="center",
+                    fontsize=min(5.5, 45 / len(classes)),
+                    color="white" if share > 55 else "black",
+                )
+    return figure
+
+
+def curve_figures(analysis: Analysis, evidence: Evidence) -> Iterator[tuple[str, Figure]]:
+    """The median over the seeds still training, in a band from the lowest to the highest."""
+    bands: dict[str, list[tuple[str, pd.DataFrame]]] = {name: [] for name in CURVES}
+    for label, load in evidence.histories[:MAX_PANELS]:
+        epochs = pd.DataFrame([epoch for history in load() for epoch in history])
+        for name in bands.keys() & set(epochs.columns):
+            bands[name].append((label, epochs.dropna(subset=name).groupby("epoch")[name].agg(["min", "median", "max"])))
+    cut = (
+        [f"The first {MAX_PANELS} of {len(evidence.histories):,} trainings."]
+        if len(evidence.histories) > MAX_PANELS
+        else []
+    )
+    for name, trainings in bands.items():
+        if trainings:
+            figure, grid = panels(len(trainings), 5, 1.15, [*analysis.results.notes, *cut])
+            for axes, (label, band) in zip(grid, trainings, strict=True):
+                axes.fill_between(band.index, band["min"], band["max"], color=COLOURS[6], alpha=0.35, linewidth=0)
+                axes.plot(band.index, band["median"], color=COLOURS[2], marker="." if len(band) == 1 else "")
+                axes.set_title(drawn(label).replace(", ", ",\n", 1), fontsize=6)
+                axes.tick_params(labelsize=5, length=2)
+                axes.locator_params(nbins=3)
+            figure.supxlabel("Epoch", fontsize=7)
+            figure.supylabel(name.replace("_", " ").capitalize(), fontsize=7)
+            yield name, figure
+
+
+def spectra_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
+    """Each device's mean test spectrum as recorded, then after each distinct treatment."""
+    views = {}
+    for at in (at for at in analysis.row_order if at in evidence.cells):
+        cell, method = evidence.cells[at], analysis.design.cells[at].method
+        devices = list(dict.fromkeys(cell.test_set.devices.tolist()))
+        treated = (
+            f"{method.normalization}, {method.setting}" if method and method.normalization != "none" else "standardised"
+        )
+        for side, title in enumerate(("as recorded", treated)):
+            views.setdefault(cell.spectra[:, side].tobytes(), (title, devices, cell.spectra[:, side]))
+    if not views:
+        return None
+    shown = list(views.values())[:MAX_PANELS]
+    figure, grid = panels(len(shown), 4, 1.35, analysis.results.notes)
+    lines = {}
+    for axes, (title, devices, spectra) in zip(grid, shown, strict=True):
+        for at, (device, spectrum) in enumerate(zip(devices, spectra, strict=True)):
+            (lines[device],) = axes.plot(spectrum, color=COLOURS[at % len(COLOURS)], linestyle=("-", "--", ":")[at % 3])
+        axes.set_title(title)
+        axes.tick_params(labelsize=5, length=2)
+    figure.legend(lines.values(), map(drawn, lines), title="Device", loc="outside right center")
+    figure.supxlabel("Mel band", fontsize=7)
+    figure.supylabel("Mean log-mel", fontsize=7)
+    return figure

@@ -1,0 +1,105 @@
+"""Figure 2 of the paper: each strategy's target accuracy, device-independent against device-dependent."""
+
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from analysis.analyse import Analysis
+from analysis.design import ADAPTATIONS, NORMALIZATIONS, SETTINGS, Method
+from analysis.figures.labels import label_points
+from analysis.figures.style import COLOURS, COLUMN, GREY, drawn, new_figure
+from analysis.results import Arm
+
+MARKERS = dict(zip(ADAPTATIONS, "os^", strict=True))
+MAX_LABELS = 30
+
+
+class Point(NamedTuple):
+    label: str
+    method: Method
+    x: Arm
+    y: Arm
+
+
+def strategies_figure(analysis: Analysis) -> Figure | None:
+    """A study without both settings gets source against target accuracy instead."""
+    points, unit = _by_setting(analysis), " (%)" if "accuracy" in analysis.measure and not analysis.small_scale else ""
+    titles = [f"{analysis.measure.capitalize()}, device-{setting}{unit}" for setting in SETTINGS]
+    if not any(point.method.normalization != "none" for point in points):
+        points = _by_domain(analysis)
+        titles = [f"Source {analysis.options.metric.replace('_', ' ')}{unit}", analysis.measure.capitalize() + unit]
+    if not points:
+        return None
+
+    figure = new_figure(COLUMN, 4.1, analysis.results.notes)
+    axes = figure.add_subplot()
+    places = np.array([(point.x.mean, point.y.mean) for point in points])
+    for point, (x, y) in zip(points, places, strict=True):
+        colour = COLOURS[NORMALIZATIONS.index(point.method.normalization)]
+        axes.plot(
+            x,
+            y,
+            MARKERS[point.method.adaptation],
+            color=colour,
+            markersize=4,
+            markeredgewidth=0.8,
+            markerfacecolor="white" if point.method.late else colour,
+        )
+    axes.margins(0.14)
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim(), xlabel=titles[0], ylabel=titles[1])
+    axes.axline((0, 0), slope=1, color="#CCCCCC", linewidth=0.5, linestyle="--", zorder=0)
+    if analysis.design.cells[0].method:
+        _legend(figure, [point.method for point in points])
+    labelled = np.argsort(-analysis.sign * places[:, 1], kind="stable")[:MAX_LABELS]
+    marks = [" †" if point.x.missing or point.y.missing else "" for point in points]
+    label_points(axes, places[labelled], [drawn(points[at].label) + marks[at] for at in labelled])
+    return figure
+
+
+def _by_setting(analysis: Analysis) -> list[Point]:
+    """A strategy that uses no statistics is the same in both settings, and lies on the diagonal."""
+    rows: dict[str, tuple[Method, dict[str, Arm]]] = {}
+    for cell, arm in zip(analysis.design.cells, analysis.arms, strict=True):
+        if cell.method and arm.n:
+            settings = SETTINGS if cell.method.normalization == "none" else [cell.method.setting]
+            rows.setdefault(cell.row_label, (cell.method, {}))[1].update(dict.fromkeys(settings, arm))
+    return [
+        Point(label, method, arms[SETTINGS[0]], arms[SETTINGS[1]])
+        for label, (method, arms) in rows.items()
+        if len(arms) == 2
+    ]
+
+
+def _by_domain(analysis: Analysis) -> list[Point]:
+    if "source" not in analysis.results.domains or analysis.domain == "source":
+        return []
+    sources = analysis.results.arms("source", analysis.options.metric)
+    return [
+        Point(cell.label, cell.method or Method(), source, target)
+        for cell, source, target in zip(analysis.design.cells, sources, analysis.arms, strict=True)
+        if source.n and target.n
+    ]
+
+
+def _legend(figure: Figure, methods: list[Method]) -> None:
+    def key(label: str, marker: str, colour: str, face: str) -> Line2D:
+        return Line2D(
+            [], [], label=label, marker=marker, color=colour, markerfacecolor=face, markersize=4, linestyle=""
+        )
+
+    families, adaptations = {method.normalization for method in methods}, {method.adaptation for method in methods}
+    keys = [
+        key("raw" if name == "none" else name, "D", colour, colour)
+        for name, colour in zip(NORMALIZATIONS, COLOURS, strict=False)
+        if name in families
+    ]
+    keys += [
+        key("not adapted" if name == "none" else name, marker, GREY, GREY)
+        for name, marker in MARKERS.items()
+        if name in adaptations
+    ]
+    if any(method.late for method in methods):
+        keys.append(key("+ at inference", "s", GREY, "white"))
+    figure.legend(handles=keys, loc="outside lower center", ncols=5, handletextpad=0, columnspacing=0.5)

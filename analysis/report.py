@@ -1,0 +1,40 @@
+"""`report.html`: one file that works offline."""
+
+import base64
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from analysis import detail_tables
+from analysis.analyse import Analysis
+from analysis.figures.diagnostics import CURVES
+from analysis.figures.gallery import Picture
+from analysis.findings import findings
+from analysis.paper import paper_tables
+from analysis.table import Table
+
+
+def render_report(analysis: Analysis, table: Table, pictures: dict[str, Picture]) -> str:
+    templates = Environment(
+        loader=PackageLoader("analysis"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    evidence = analysis.evidence
+    breakdowns = [
+        *detail_tables.device_tables(analysis),
+        *(detail_tables.class_tables(analysis, evidence) if evidence else ()),
+    ]
+    return templates.get_template("report.html").render(
+        analysis=analysis,
+        findings=findings(analysis),
+        main_table=table,
+        pictures=pictures,
+        curves=[name for name in CURVES if name in pictures],
+        paper=list(paper_tables(analysis)),
+        families=detail_tables.tests_by_family(analysis),
+        seeds_needed=detail_tables.seeds_table(analysis),
+        breakdowns=breakdowns,
+        sizes=detail_tables.size_table(analysis, evidence) if evidence else None,
+        gaps=detail_tables.gaps_table(analysis),
+        errors=evidence.errors if evidence else {},
+        provenance=evidence.provenance if evidence else {"Read from": analysis.design.name},
+    )

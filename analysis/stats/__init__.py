@@ -1,0 +1,1 @@
+"""Statistics. SciPy and statsmodels do every test."""

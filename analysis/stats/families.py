@@ -1,0 +1,75 @@
+"""Which cells are compared with which. A family is every test behind one claim."""
+
+import itertools
+from dataclasses import dataclass, field
+
+from analysis.design import Comparison, Design
+
+Pair = tuple[int, int]
+BASELINE = "against the baseline"
+# Beyond this, an axis's values are compared with its first alone: all pairs would bury every finding.
+MAX_VALUES_FOR_ALL_PAIRS = 8
+PAPER_COMPARISONS = [
+    Comparison(name="CADA against ADA", cells={"adaptation": "CADA"}, against={"adaptation": "ADA"}),
+    *(
+        Comparison(
+            name="variance against mean only",
+            cells={"normalization": both, "adaptation": "none"},
+            against={"normalization": mean},
+        )
+        for both, mean in (("MVM", "MM"), ("MVN", "MN"))
+    ),
+]
+
+
+@dataclass
+class Family:
+    name: str
+    margins: dict[Pair, float | None] = field(default_factory=dict)
+    """Its pairs, each with its margin of equivalence."""
+
+
+class Matcher:
+    """Finds cells that differ in given axes alone. A cell counts under each of its aliases."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.aliases = [(at, alias) for at, cell in enumerate(design.cells) for alias in cell.aliases]
+        self.cell_of = {frozenset(alias.items()): at for at, alias in self.aliases}
+
+    def pairs(self, cells: dict[str, str], against: dict[str, str]) -> list[Pair]:
+        found = (
+            (at, self.cell_of.get(frozenset((alias | against).items())))
+            for at, alias in self.aliases
+            if cells.items() <= alias.items()
+        )
+        return list(dict.fromkeys((at, other) for at, other in found if other is not None and other != at))
+
+    def along(self, axis: str) -> dict[tuple[str, str], list[Pair]]:
+        """(value, earlier value) → its matched pairs."""
+        values = list(dict.fromkeys(alias[axis] for _, alias in self.aliases))
+        few = len(values) <= MAX_VALUES_FOR_ALL_PAIRS
+        steps = itertools.combinations(values, 2) if few else ((values[0], value) for value in values[1:])
+        matched = {(value, earlier): self.pairs({axis: value}, {axis: earlier}) for earlier, value in steps}
+        return {step: pairs for step, pairs in matched.items() if pairs}
+
+
+def declared_families(design: Design, comparisons: list[Comparison]) -> list[Family]:
+    matcher, families = Matcher(design), {comparison.name: Family(comparison.name) for comparison in comparisons}
+    for comparison in comparisons:
+        families[comparison.name].margins |= dict.fromkeys(
+            matcher.pairs(comparison.cells, comparison.against), comparison.margin
+        )
+    return list(families.values())
+
+
+def default_families(design: Design) -> list[Family]:
+    matcher, baseline = Matcher(design), design.baseline_cell
+    families = [Family(BASELINE, {(at, baseline): None for at in range(len(design.cells)) if at != baseline})]
+    for axis in design.axes:
+        pairs = dict.fromkeys(itertools.chain.from_iterable(matcher.along(axis).values()))
+        families.append(Family(f"along {axis}", pairs))
+    if design.cells[0].method:
+        declared = {comparison.name for comparison in design.comparisons}
+        families += declared_families(design, [one for one in PAPER_COMPARISONS if one.name not in declared])
+    return [family for family in families if family.margins]

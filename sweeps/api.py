@@ -1,0 +1,135 @@
+"""The commands as Python calls. Each loads only the libraries that it needs."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from analysis.errors import ResultsError
+from asc.errors import InputError
+from sweeps.display import Display
+from sweeps.grid import load_study, validate_config
+from sweeps.studyfile import BUNDLED, apply_overrides, bundled_names
+from sweeps.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from sweeps.datacheck import DataReport
+    from sweeps.planning import Plan
+    from sweeps.states import Status
+
+__all__ = [
+    "InputError",
+    "ResultsError",
+    "StagesFailed",
+    "check_data",
+    "compare",
+    "init",
+    "plan",
+    "report",
+    "run",
+    "status",
+]
+
+Overrides = Mapping[str, Any] | Iterable[str]
+"""`{"adapt.lr": 1e-4}`, or `["adapt.lr=1e-4"]` as on the command line."""
+
+
+class StagesFailed(RuntimeError):
+    """Some stages failed. `results` holds what the others gave."""
+
+    def __init__(self, errors: dict[str, int], results: "pd.DataFrame") -> None:
+        super().__init__("; ".join(f"{stages} × {cause}" for cause, stages in errors.items()))
+        self.results = results
+
+
+def run(
+    study: str | Path,
+    *,
+    data: str | Path | None = None,
+    out: str | Path = "runs",
+    seeds: int | None = None,
+    overrides: Overrides = (),
+    address: str | None = None,
+    tracking_uri: str | None = None,
+    quiet: bool = False,
+) -> "pd.DataFrame":
+    """Run what the workspace lacks, write the report, and return the rows of `results.csv`."""
+    from sweeps.running import run_study
+
+    loaded = load_study(study, seeds, _as_text(overrides))
+    outcome = run_study(loaded, _path(data), Workspace.at(out), address, tracking_uri, Display(quiet))
+    results = outcome.outputs.analysis.results.frame()
+    if outcome.errors:
+        raise StagesFailed(outcome.errors, results)
+    return results
+
+
+def plan(
+    study: str | Path,
+    *,
+    data: str | Path | None = None,
+    out: str | Path = "runs",
+    seeds: int | None = None,
+    overrides: Overrides = (),
+) -> "Plan":
+    """Count a study's cells and trainings, and how many the workspace lacks."""
+    from sweeps.planning import plan_study
+
+    return plan_study(load_study(study, seeds, _as_text(overrides)), _path(data), Workspace.at(out), Display())
+
+
+def init(name: str, to: str | Path | None = None) -> Path:
+    """Write a bundled study to edit."""
+    if name not in bundled_names():
+        raise InputError(f"There is no bundled study {name!r}. There are: {', '.join(bundled_names())}.")
+    path = Path(to or f"{name}.yaml")
+    try:
+        with path.open("xb") as file:
+            file.write((BUNDLED / f"{name}.yaml").read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Name another file with --to.") from None
+    return path
+
+
+def status(out: str | Path = "runs") -> "Status":
+    """Count each study's stages by state."""
+    from sweeps.states import workspace_status
+
+    return workspace_status(Workspace.existing(out))
+
+
+def report(source: str | Path, *, to: str | Path | None = None, **options: Any) -> Path:
+    """Write tables, tests, figures and `report.html`, and return their folder. Options are those of the command."""
+    from sweeps import reporting
+
+    return reporting.report(Path(source), _path(to), reporting.Request(**options)).folder
+
+
+def compare(*sources: str | Path, **options: Any) -> dict[str, Any]:
+    """What `scenesweep compare --json` prints. Options are those of the command."""
+    from analysis.outputs import as_json
+    from sweeps import reporting
+
+    return as_json(reporting.analyse([Path(source) for source in sources], reporting.Request(**options)))
+
+
+def check_data(data: str | Path, *, overrides: Overrides = (), quick: bool = False) -> "DataReport":
+    """Validate a corpus and give its splits."""
+    from sweeps.datacheck import check_corpus
+
+    return check_corpus(
+        Path(data).expanduser(), validate_config(apply_overrides({}, _as_text(overrides))), quick, Display()
+    )
+
+
+def _path(path: str | Path | None) -> Path | None:
+    return None if path is None else Path(path).expanduser()
+
+
+def _as_text(overrides: Overrides) -> Iterable[str]:
+    if isinstance(overrides, Mapping):
+        return [f"{key}={yaml.safe_dump(value, sort_keys=False)}" for key, value in overrides.items()]
+    return overrides

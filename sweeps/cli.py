@@ -1,0 +1,218 @@
+"""The `scenesweep` command. Libraries load inside each command, so that help appears at once."""
+
+import json
+import shlex
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+from typer import Argument, Option
+
+from analysis.errors import ResultsError
+from asc.errors import InputError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+Shown = TypeVar("Shown")
+
+app = typer.Typer(
+    help="Grids of domain-shift methods for acoustic scene classification.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+data_app = typer.Typer(help="Work with a corpus.", no_args_is_help=True)
+app.add_typer(data_app, name="data")
+
+StudyName = Annotated[str, Argument(help="A YAML file, or a bundled study such as demo or table1.")]
+Data = Annotated[Path | None, Option(help="The corpus folder.")]
+Out = Annotated[Path, Option(help="The workspace.")]
+Seeds = Annotated[int | None, Option(help="Use seeds 0 to N-1.", metavar="N")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting. Repeatable.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+Value = Annotated[str | None, Option(metavar="COLUMN", help="The score to analyse. [default: accuracy]")]
+SeedColumn = Annotated[str | None, Option(metavar="COLUMN", help="The seed that pairs the runs. [default: seed]")]
+By = Annotated[list[str] | None, Option(metavar="COLUMNS", help="What tells the methods apart. [default: all others]")]
+Runs = Annotated[int | None, Option("--n", min=2, help="Runs behind each published mean.")]
+Domain = Annotated[str | None, Option(help="The test domain: source, target or a device. [default: target]")]
+Baseline = Annotated[str | None, Option(metavar="CELL", help="The cell that all others are tested against.")]
+Unpaired = Annotated[bool, Option("--unpaired", help="The runs are unrelated: use Welch's test.")]
+Lower = Annotated[bool, Option("--lower-is-better", help="The score is an error or a loss.")]
+Uncorrected = Annotated[bool, Option("--uncorrected", help="Choose bold cells as the paper does, without Holm.")]
+Margin = Annotated[float | None, Option(help="Also test equivalence within this many points.")]
+Gain = Annotated[float | None, Option(help="Give the seeds needed to detect this gain.")]
+
+
+@app.command()
+def run(
+    study: StudyName,
+    data: Data = None,
+    out: Out = Path("runs"),
+    seeds: Seeds = None,
+    overrides: Overrides = None,
+    address: Annotated[str | None, Option(help="A Ray cluster. [default: a private local one]")] = None,
+    tracking_uri: Annotated[str | None, Option(help="An MLflow server. [default: SQLite in the workspace]")] = None,
+) -> None:
+    """Run what is missing, then report."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        from sweeps.display import Display
+        from sweeps.grid import load_study
+        from sweeps.printing import show_table
+        from sweeps.running import run_study
+        from sweeps.workspace import Workspace
+
+        workspace = Workspace.at(out)
+        outcome = run_study(
+            load_study(study, seeds, overrides or ()), data, workspace, address, tracking_uri, Display()
+        )
+    except KeyboardInterrupt:
+        from sweeps.tracking.follower import without_credentials
+
+        command = shlex.join(["scenesweep", *map(without_credentials, sys.argv[1:])])
+        print(f"\nInterrupted. Finished stages are kept. To resume:\n  {command}", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    show_table(outcome.outputs.table)
+    print(f"Report: {outcome.outputs.folder / 'report.html'}")
+    if not tracking_uri:
+        print(f"Runs:   scenesweep ui --out {shlex.quote(str(out))}")
+    if outcome.errors:
+        print(
+            f"Stages failed, and the next run tries them again. Tracebacks: {workspace.store.root / 'failures'}",
+            file=sys.stderr,
+        )
+        for cause, stages in outcome.errors.items():
+            print(f"  {stages} × {cause}", file=sys.stderr)
+        raise typer.Exit(FAILED)
+
+
+@app.command()
+def plan(
+    study: StudyName,
+    data: Data = None,
+    out: Out = Path("runs"),
+    seeds: Seeds = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Count cells and trainings. Starts nothing."""
+    from sweeps import api, printing
+
+    _show(api.plan(study, data=data, out=out, seeds=seeds, overrides=overrides or ()), as_json, printing.show_plan)
+
+
+@app.command()
+def init(
+    name: Annotated[str, Argument(help="A bundled study.")],
+    to: Annotated[Path | None, Option(help="The file to write. [default: NAME.yaml]")] = None,
+) -> None:
+    """Write a bundled study, commented, to edit."""
+    from sweeps import api
+
+    print(f"Wrote {api.init(name, to)}")
+
+
+@app.command()
+def status(out: Out = Path("runs"), as_json: AsJson = False) -> None:
+    """Show each study's done, running, waiting and failed stages."""
+    from sweeps import api, printing
+
+    _show(api.status(out), as_json, printing.show_status)
+
+
+@app.command()
+def report(
+    source: Annotated[Path, Argument(help="A study's folder, or a CSV of results.")],
+    to: Annotated[Path | None, Option(help="The folder to write. [default: the study's, or CSV-report]")] = None,
+    value: Value = None,
+    seed: SeedColumn = None,
+    by: By = None,
+    n: Runs = None,
+    domain: Domain = None,
+    baseline: Baseline = None,
+    unpaired: Unpaired = False,
+    lower_is_better: Lower = False,
+    uncorrected: Uncorrected = False,
+    margin: Margin = None,
+    gain: Gain = None,
+) -> None:
+    """Write tables, tests, figures and report.html. Works on a partial study."""
+    from sweeps import printing, reporting
+
+    request = reporting.Request(
+        value, seed, by or (), n, domain, baseline, unpaired, lower_is_better, uncorrected, margin, gain
+    )
+    outputs = reporting.report(source, to, request)
+    printing.show_table(outputs.table)
+    print(f"Report: {outputs.folder / 'report.html'}")
+
+
+@app.command()
+def compare(
+    sources: Annotated[list[Path], Argument(help="A CSV of runs or of published means, or one or two study folders.")],
+    value: Value = None,
+    seed: SeedColumn = None,
+    by: By = None,
+    n: Runs = None,
+    domain: Domain = None,
+    baseline: Baseline = None,
+    unpaired: Unpaired = False,
+    lower_is_better: Lower = False,
+    uncorrected: Uncorrected = False,
+    margin: Margin = None,
+    gain: Gain = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the statistical tests alone."""
+    from analysis import outputs
+    from sweeps import printing, reporting
+
+    request = reporting.Request(
+        value, seed, by or (), n, domain, baseline, unpaired, lower_is_better, uncorrected, margin, gain
+    )
+    analysis = reporting.analyse(sources, request)
+    _show(outputs.as_json(analysis), as_json, lambda _: printing.show_comparison(analysis))
+
+
+@app.command()
+def ui(out: Out = Path("runs"), port: Annotated[int, Option(min=1, max=65_535)] = 5_000) -> None:
+    """Open MLflow's UI on the workspace."""
+    from sweeps.tracking.ui import serve
+    from sweeps.workspace import Workspace
+
+    serve(Workspace.existing(out), port)
+
+
+@data_app.command()
+def check(
+    data: Annotated[Path, Argument(help="The corpus folder.")],
+    overrides: Overrides = None,
+    quick: Annotated[bool, Option("--quick", help="Read only the headers.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Validate a corpus and print its splits."""
+    from sweeps import api, printing
+
+    _show(api.check_data(data, overrides=overrides or (), quick=quick), as_json, printing.show_data)
+
+
+def _show(result: Shown, as_json: bool, for_people: Callable[[Shown], Any]) -> None:
+    if as_json:
+        print(json.dumps(result, indent=2, allow_nan=False))
+    else:
+        for_people(result)
+
+
+def main() -> None:
+    try:
+        app(prog_name="scenesweep")
+    except (InputError, ResultsError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(FAILED)

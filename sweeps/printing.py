@@ -1,0 +1,82 @@
+"""What the commands print for people."""
+
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table as TerminalTable
+from rich.text import Text
+
+from analysis.table import Table
+
+if TYPE_CHECKING:
+    from analysis.analyse import Analysis
+    from sweeps.datacheck import DataReport
+    from sweeps.planning import Plan
+    from sweeps.states import Status
+
+
+def show_table(table: Table) -> None:
+    """Drawn in a terminal that is wide enough, and Markdown elsewhere."""
+    console = Console(markup=False, emoji=False, highlight=False)
+    drawn = TerminalTable(box=None, header_style="underline")
+    for at, name in enumerate(table.header):
+        drawn.add_column(name.replace(", ", "\n"), justify="left" if at < table.labels else "right", no_wrap=True)
+    for row, cells in enumerate(table.rows):
+        drawn.add_row(*(Text(cell, "bold" if (row, at) in table.bold else "") for at, cell in enumerate(cells)))
+    if (
+        console.is_terminal
+        and console.measure(drawn, options=console.options.update_width(10_000)).maximum <= console.width
+    ):
+        console.print(drawn, table.caption, "", sep="\n")
+    else:
+        print(table.markdown())
+
+
+def show_plan(plan: "Plan") -> None:
+    print(
+        f"{plan['study']}: {plan['cells']:,} cells (from {plan['combinations']:,} combinations) × {plan['seeds']:,} seeds"
+    )
+    print(
+        f"{plan['trainings']:,} trainings: {plan['pretrainings']:,} pretrainings and {plan['adaptations']:,} adaptations "
+        f"({plan['trainings_without_sharing']:,} if cells shared none)"
+    )
+    assumed = plan["remaining"] < plan["trainings"] and not plan["data_checked"]
+    print(
+        f"{plan['remaining']:,} to run"
+        + (", if the data is that of the last run (check with --data)" if assumed else "")
+    )
+
+
+def show_status(status: "Status") -> None:
+    rows = [
+        [study, kind, *map(str, counts.values())]
+        for study, kinds in status["studies"].items()
+        for kind, counts in kinds.items()
+    ]
+    caption = f"Running now: {status['driver']}." if status["driver"] else "No study is running."
+    show_table(Table(["Study", "Stage", "Done", "Running", "Waiting", "Failed"], rows, caption, labels=2))
+
+
+def show_data(report: "DataReport") -> None:
+    rows = []
+    for device in (report["source"], *report["targets"]):
+        role = "source" if device == report["source"] else "unseen target" if device in report["unseen"] else "target"
+        rows.append([device, role, *(f"{clips.get(device, 0):,}" for clips in report["splits"].values())])
+    caption = f"{len(report['classes'])} classes. Source clips dropped as parallel to a target clip: {report['dropped_parallel']:,}."
+    show_table(Table(["Device", "Role", "Training", "Validation", "Test"], rows, caption, labels=2))
+    for warning in report["warnings"]:
+        print(f"Warning: {warning}")
+
+
+def show_comparison(analysis: "Analysis") -> None:
+    from analysis.detail_tables import seeds_table, tests_by_family
+    from analysis.findings import findings
+    from analysis.main_table import main_table
+
+    show_table(main_table(analysis))
+    for name, table in tests_by_family(analysis).items():
+        print(f"Family: {name}\n")
+        show_table(table)
+    if seeds := seeds_table(analysis):
+        show_table(seeds)
+    print(*findings(analysis), sep="\n")

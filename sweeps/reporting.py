@@ -1,0 +1,128 @@
+"""Hands study folders and users' tables to the analysis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from analysis.analyse import Analysis, Options
+from analysis.evidence import Evidence
+from analysis.merging import merge
+from analysis.outputs import Outputs, write_outputs, write_results
+from analysis.reading import Columns, TextTable, read_results
+from analysis.results import Results
+from asc.data.tables import column_name, read_table
+from asc.errors import InputError
+from sweeps.collecting import SYNTHETIC, Collection
+from sweeps.record import StudyRecord
+from sweeps.workspace import Workspace
+from trainables.store import Store
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that `report` and `compare` share."""
+
+    value: str | None = None
+    seed: str | None = None
+    by: Sequence[str] = ()
+    n: int | None = None
+    domain: str | None = None
+    baseline: str | None = None
+    unpaired: bool = False
+    lower_is_better: bool = False
+    uncorrected: bool = False
+    margin: float | None = None
+    gain: float | None = None
+
+
+def report_study(record: StudyRecord, store: Store, folder: Path) -> Outputs:
+    collection = Collection(record, store)
+    return _write(Analysis(collection.results(), Options(), collection.evidence()), folder)
+
+
+def report(source: Path, to: Path | None, request: Request) -> Outputs:
+    """A table's report goes into a folder of its own, so that it replaces none of the user's files."""
+    analysis = analyse([source], request)
+    if to is None:
+        to = (
+            source
+            if analysis.evidence
+            else source / "report"
+            if source.is_dir()
+            else source.with_name(f"{source.stem}-report")
+        )
+    return _write(analysis, to)
+
+
+def analyse(sources: Sequence[Path], request: Request) -> Analysis:
+    if len(sources) not in (1, 2):
+        raise InputError("Name one table or study folder, or two to compare with each other.")
+    for name, size in (("--margin", request.margin), ("--gain", request.gain)):
+        if size is not None and not 0 < size < float("inf"):
+            raise InputError(f"{name} must be above 0.")
+    results, evidence = _load(sources[0], request)
+    if len(sources) == 2:
+        other, other_evidence = _load(sources[1], request)
+        first, second = (source.resolve().name for source in sources)
+        results = merge(
+            results, other, (first, second) if first != second else (f"1: {sources[0]}", f"2: {sources[1]}")
+        )
+        if len({side.provenance["Data fingerprint"] for side in (evidence, other_evidence) if side}) > 1:
+            results.notes.append("The two studies differ in their data or its features.")
+        evidence = None
+    if request.unpaired:
+        seen = results.scores.groupby("cell")["seed"].unique()
+        own_seeds = {} if evidence or len(sources) == 2 else {cell: seeds.tolist() for cell, seeds in enumerate(seen)}
+        results = replace(results, paired=False, planned=results.planned or own_seeds)
+    if request.baseline is not None:
+        results = _with_baseline(results, request.baseline)
+    options = Options(
+        domain=request.domain and request.domain.casefold(),
+        metric=column_name(request.value or "accuracy"),
+        bold="uncorrected" if request.uncorrected else "holm",
+        margin=request.margin,
+        gain=request.gain,
+        lower_is_better=request.lower_is_better,
+        declared_only=len(sources) == 2,
+    )
+    return Analysis(results, options, evidence)
+
+
+def _load(source: Path, request: Request) -> tuple[Results, Evidence | None]:
+    if source.is_dir():
+        record, workspace = StudyRecord.load(source), Workspace.around(source)
+        if record and workspace and all(workspace.store.dataset(cell.dataset).exists() for cell in record.cells):
+            collection = Collection(record, workspace.store)
+            return collection.results(), collection.evidence()
+        # A folder that was copied out of its workspace still has its scores.
+        if not (source / "results.csv").is_file():
+            raise InputError(f"{source} is not a study's folder, such as runs/table1.")
+        results, _ = _load(source / "results.csv", request)
+        return replace(results, notes=[SYNTHETIC] if record and record.synthetic else []), None
+    columns = Columns(
+        value=request.value and column_name(request.value),
+        seed=request.seed and column_name(request.seed),
+        by=[column_name(name) for names in request.by for name in names.split(",")],
+        n=request.n,
+    )
+    expected = (
+        f"a column {request.value!r}"
+        if request.value
+        else "an `accuracy` column, or `mean` and `sd` columns. Name the score's column with --value"
+    )
+    return read_results(TextTable(source.name, *read_table(source, columns.is_header, expected)), columns), None
+
+
+def _with_baseline(results: Results, label: str) -> Results:
+    cells = results.design.cells
+    named = [cell for cell in cells if cell.label.casefold() == label.casefold()]
+    if not named:
+        raise InputError(f"--baseline: there is no cell {label!r}. The cells are:", (cell.label for cell in cells))
+    return replace(results, design=results.design.model_copy(update={"baseline": named[0].axes}))
+
+
+def _write(analysis: Analysis, folder: Path) -> Outputs:
+    # The scores go first, so that they are there even if drawing is interrupted.
+    scores = [write_results(analysis, folder)] if analysis.evidence else []
+    outputs = write_outputs(analysis, folder)
+    return replace(outputs, files=[*scores, *outputs.files])
