@@ -48,10 +48,16 @@ def _tests_table(analysis: Analysis, tests: list[Contrast]) -> Table:
     }
     shown = {name: cells for name, cells in columns.items() if set(cells) != {DASH}}
     kind = "t-tests paired by seed" if analysis.results.paired else "Welch t-tests"
-    caption = f"{analysis.measure.capitalize()}, by two-sided {kind}. Holm's family is {count(first.family_size, 'test')}. Intervals are unadjusted."
+    caption = (
+        f"{analysis.measure.capitalize()}, by two-sided {kind}. Holm's family is {count(first.family_size, 'test')}. "
+        "Intervals are unadjusted."
+    )
     if "Bootstrap interval" in shown:
         locations = " or ".join(map(str, sorted({len(counts.clips) for counts in analysis.counts.values()})))
-        caption += f" The bootstrap draws seeds and {locations} recording locations {RESAMPLES:,} times, from generator seed {GENERATOR_SEED}."
+        caption += (
+            f" The bootstrap draws seeds and {locations} recording locations {RESAMPLES:,} times, from generator seed "
+            f"{GENERATOR_SEED}."
+        )
     bold = {(row, list(shown).index("Holm p")) for row, test in enumerate(tests) if test.significant}
     return Table(list(shown), [list(row) for row in zip(*shown.values(), strict=True)], caption, 2, bold)
 
@@ -68,7 +74,8 @@ def seeds_table(analysis: Analysis) -> Table | None:
     ]
     caption = (
         f"Seeds that a new study needs for {POWER:.0%} power at 0.05, if scores are normal and vary as here (median "
-        f"deviation {number(needs[0].deviation, analysis.digits)}). Fix the number first: never add seeds until a test passes."
+        f"deviation {number(needs[0].deviation, analysis.digits)}). Fix the number first: never add seeds until a "
+        "test passes."
     )
     return Table(["Gain to detect", "For one test", f"For a family of {needs[0].tests}"], rows, caption, 0)
 

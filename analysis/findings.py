@@ -35,11 +35,13 @@ def _gaps(analysis: Analysis) -> list[str]:
         planned, failed = missing + sum(arm.n for arm in analysis.arms), sum(map(len, analysis.results.failed.values()))
         cause = f" ({failed:,} failed)" if failed else ""
         sentences.append(
-            f"The results are incomplete: {missing:,} of {planned:,} scores are missing{cause}. Tests use the seeds that are there."
+            f"The results are incomplete: {missing:,} of {planned:,} scores are missing{cause}. Tests use the "
+            "seeds that are there."
         )
     if diverged := sum(len(arm.diverged) for arm in analysis.arms):
         sentences.append(
-            f"Training diverged behind {count(diverged, 'score')}. They are kept, and each test is also given without them."
+            f"Training diverged behind {count(diverged, 'score')}. They are kept, and each test is also given "
+            "without them."
         )
     return sentences
 
@@ -74,7 +76,10 @@ def _family(analysis: Analysis, name: str, tests: list[Contrast]) -> str:
         )
     better = sum(test.significant and analysis.sign * (test.difference or 0) > 0 for test in tested)
     worse = sum(test.significant for test in tested) - better
-    sentence = f"{title}: significantly better in {better} of {count(len(tests), 'comparison')} and worse in {worse}, after Holm's adjustment"
+    sentence = (
+        f"{title}: significantly better in {better} of {count(len(tests), 'comparison')} and worse in {worse}, after "
+        "Holm's adjustment"
+    )
     if len(tested) < len(tests):
         sentence += f"; {len(tests) - len(tested)} cannot be tested"
     if with_margin := [test for test in tests if test.p_equivalent_holm is not None]:
@@ -87,4 +92,7 @@ def _difference(test: Contrast, digits: int) -> str:
     size = number(test.difference, digits, signed=True)
     if test.p is None:
         return f"{size} ({test.note})"
-    return f"{size} (unadjusted 95% interval {interval(test.ci_low, test.ci_high, digits)}; Holm p = {p_value(test.p_holm)} over {count(test.family_size, 'test')})"
+    return (
+        f"{size} (unadjusted 95% interval {interval(test.ci_low, test.ci_high, digits)}; Holm p = "
+        f"{p_value(test.p_holm)} over {count(test.family_size, 'test')})"
+    )

@@ -73,10 +73,15 @@ def _caption(analysis: Analysis, any_bold: bool) -> str:
         pairs = [str(best.contrasts[0].family_size) for best in analysis.best.values() if best.contrasts]
         family = f"Holm-adjusted over all pairs of the column ({' and '.join(pairs)} tests)"
         sentences.append(
-            f"Bold: the best {analysis.measure} of a column and every cell not significantly worse, by two-sided {test} "
+            f"Bold: the best {analysis.measure} of a column and every cell not significantly worse, by "
+            f"two-sided {test} "
             f"at 0.05, {family if analysis.options.bold == 'holm' else 'each against the best and uncorrected'}. "
             "Bold does not mean equivalent."
         )
+        if 2 * sum(len(best.bold) for best in analysis.best.values()) > len(analysis.arms) > 2:
+            sentences.append(
+                "Here most cells are bold: the seeds are too few, or the cells too close, to separate them."
+            )
     elif all(len(cells) > MAX_CELLS for cells in analysis.columns.values()):
         sentences.append(f"Nothing is bold: the rule is applied to columns of up to {count(MAX_CELLS, 'cell')}.")
     else:

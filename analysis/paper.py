@@ -96,7 +96,10 @@ def _cells(analysis: Analysis, shared: set[int]) -> Table:
     return Table(
         header,
         rows,
-        "Published: Table 1 of Olvera, Vincent and Gasso (ICASSP 2022), over 20 runs. Those are not results of this study.",
+        (
+            "Published: Table 1 of Olvera, Vincent and Gasso (ICASSP 2022), over 20 runs. Those are not results of "
+            "this study."
+        ),
     )
 
 
@@ -122,7 +125,10 @@ def _claims(analysis: Analysis) -> Table:
                 else "does not hold"
             )
             rows.append([f"{label} is among the best of its column", verdict, DASH, DASH, DASH, DASH])
-    caption = "A difference holds if it is significant here, in the paper's direction, after Holm's adjustment. The best cells are the bold ones."
+    caption = (
+        "A difference holds if it is significant here, in the paper's direction, after Holm's adjustment. The best "
+        "cells are the bold ones."
+    )
     return Table(["Claim", "In this study", "Published difference", "Difference here", "p", "Holm p"], rows, caption, 2)
 
 

@@ -98,7 +98,10 @@ def _read_runs(table: TextTable, columns: Columns) -> Results:
         row = int(repeated.argmax())
         raise table.refuse(
             row,
-            f"a second score for one seed of {cells[cell_of_row[row]].label}. Do the columns of --by tell the methods apart?",
+            (
+                f"a second score for one seed of {cells[cell_of_row[row]].label}. Do the columns of --by tell the "
+                "methods apart?"
+            ),
         )
     seeds_of = {
         cell: sorted(set(scores["seed"][rows].tolist()))
@@ -107,7 +110,8 @@ def _read_runs(table: TextTable, columns: Columns) -> Results:
     seeds = sorted(set(scores["seed"].tolist()))
     if len(cells) > 1 and len(seeds) != 1 and all(len(own) == 1 for own in seeds_of.values()) and not columns.by:
         raise ResultsError(
-            f"{table.name}: no two rows share their {', '.join(cells[0].axes)}. Name the columns that tell the methods apart with --by."
+            f"{table.name}: no two rows share their {', '.join(cells[0].axes)}. Name the columns that tell the "
+            "methods apart with --by."
         )
     # Without a seed that two cells share, the runs are unrelated.
     paired = bool(seed_column) and (len(cells) == 1 or sum(map(len, seeds_of.values())) > len(seeds))

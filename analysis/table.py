@@ -50,7 +50,10 @@ class Table:
         ]
         stacked = [r"\shortstack[r]{" + r"\\{}".join(map(latex, name.split(", "))) + "}" for name in self.header]
         lines = [
-            r"% Needs \usepackage{booktabs}. Labels in a non-Latin script need XeLaTeX or LuaLaTeX and a font that has it.",
+            (
+                r"% Needs \usepackage{booktabs}. Labels in a non-Latin script need XeLaTeX or LuaLaTeX and a font "
+                r"that has it."
+            ),
             r"\begin{table*}",
             r"\centering\small",
             rf"\caption{{{latex(self.caption)}}}",

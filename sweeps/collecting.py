@@ -99,9 +99,13 @@ class Collection:
         record, stages = self.record, self.stages.values()
         configs = [flat_settings(cell.config) for cell in record.cells]
         facts = {
-            "Study": f"{record.design.name}, revision {record.revision}: {len(record.cells)} cells × {len(record.design.seeds)} seeds",
+            "Study": (
+                f"{record.design.name}, revision {record.revision}: {len(record.cells)} cells × "
+                f"{len(record.design.seeds)} seeds"
+            ),
             "Grid": "; ".join(
-                f"{axis}: {', '.join(dict.fromkeys(alias[axis] for cell in record.design.cells for alias in cell.aliases))}"
+                f"{axis}: "
+                f"{', '.join(dict.fromkeys(alias[axis] for cell in record.design.cells for alias in cell.aliases))}"
                 for axis in record.design.axes
             ),
             "Settings": "; ".join(
@@ -122,6 +126,7 @@ class Collection:
                 seconds[stage.hardware] += stage.seconds
                 for library, version in stage.versions.items():
                     versions[library].add(version)
+            ended = datetime.fromtimestamp(max(stage.ended for stage in stages), UTC)
             facts |= {
                 "Training precision": ", ".join(
                     sorted({stage.settings["precision"] for stage in stages if "precision" in stage.settings})
@@ -132,6 +137,6 @@ class Collection:
                 "Compute (worker time)": "; ".join(
                     f"{timedelta(seconds=round(total))} on {hardware}" for hardware, total in seconds.items()
                 ),
-                "Last stage ended": f"{datetime.fromtimestamp(max(stage.ended for stage in stages), UTC):%Y-%m-%d %H:%M} UTC",
+                "Last stage ended": f"{ended:%Y-%m-%d %H:%M} UTC",
             }
         return {name: text for name, text in facts.items() if text}

@@ -30,7 +30,7 @@ def synthetic_folder(study: Study, workspace: Workspace) -> Path | None:
     from asc.data.synthetic import VERSION
 
     settings = study.header.synthetic
-    return settings and workspace.store.corpus(digest(VERSION, settings.model_dump()))
+    return workspace.store.corpus(digest(VERSION, settings.model_dump())) if settings else None
 
 
 def generate_synthetic(study: Study, workspace: Workspace, display: Display) -> Path:
@@ -170,5 +170,6 @@ def _check_sizes(config: Config, split: Split) -> None:
     if config.adaptation != "none" and iterations <= config.adapt.warmup + config.adapt.critic_steps:
         raise InputError(
             f"adapt.epochs gives {iterations} iterations, which end before the extractor's first update "
-            f"(adapt.warmup is {config.adapt.warmup}), so nothing would be adapted. Lower adapt.warmup or raise adapt.epochs."
+            f"(adapt.warmup is {config.adapt.warmup}), so nothing would be adapted. Lower adapt.warmup or raise "
+            "adapt.epochs."
         )

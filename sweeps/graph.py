@@ -66,7 +66,7 @@ class Graph:
 
     def stages(self) -> list[Stage]:
         return [
-            Stage(self.keys[name][at], seed, template.parent and self.keys[template.parent.id][at], template)
+            Stage(self.keys[name][at], seed, self.keys[template.parent.id][at] if template.parent else None, template)
             for name, template in self.templates.items()
             for at, seed in enumerate(self.design.seeds)
         ]

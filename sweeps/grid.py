@@ -162,7 +162,8 @@ def _validate(model: type[Model], settings: dict[str, Any], base: dict[str, Any]
             nested.pop(key, None)
         else:
             raise InputError(
-                f"{key} is a section. Set one of its settings, such as {min(n for n in _setting_names(model) if n.startswith(key + '.'))}."
+                f"{key} is a section. Set one of its settings, such as "
+                f"{min(n for n in _setting_names(model) if n.startswith(key + '.'))}."
             )
     try:
         return model.model_validate(nested)

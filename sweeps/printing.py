@@ -34,10 +34,12 @@ def show_table(table: Table) -> None:
 
 def show_plan(plan: "Plan") -> None:
     print(
-        f"{plan['study']}: {plan['cells']:,} cells (from {plan['combinations']:,} combinations) × {plan['seeds']:,} seeds"
+        f"{plan['study']}: {plan['cells']:,} cells (from {plan['combinations']:,} combinations) × "
+        f"{plan['seeds']:,} seeds"
     )
     print(
-        f"{plan['trainings']:,} trainings: {plan['pretrainings']:,} pretrainings and {plan['adaptations']:,} adaptations "
+        f"{plan['trainings']:,} trainings: {plan['pretrainings']:,} pretrainings and {plan['adaptations']:,} "
+        "adaptations "
         f"({plan['trainings_without_sharing']:,} if cells shared none)"
     )
     assumed = plan["remaining"] < plan["trainings"] and not plan["data_checked"]
@@ -62,7 +64,10 @@ def show_data(report: "DataReport") -> None:
     for device in (report["source"], *report["targets"]):
         role = "source" if device == report["source"] else "unseen target" if device in report["unseen"] else "target"
         rows.append([device, role, *(f"{clips.get(device, 0):,}" for clips in report["splits"].values())])
-    caption = f"{len(report['classes'])} classes. Source clips dropped as parallel to a target clip: {report['dropped_parallel']:,}."
+    caption = (
+        f"{len(report['classes'])} classes. Source clips dropped as parallel to a target clip: "
+        f"{report['dropped_parallel']:,}."
+    )
     show_table(Table(["Device", "Role", "Training", "Validation", "Test"], rows, caption, labels=2))
     for warning in report["warnings"]:
         print(f"Warning: {warning}")

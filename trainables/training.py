@@ -35,5 +35,7 @@ def train_members(inputs: Inputs, start: Callable[[Kaggle, int], Training]) -> I
             if epoch.weights is not None:
                 (draft.folder / WEIGHTS).write_bytes(save(epoch.weights))
             if epoch.finished:
-                draft.publish(epoch.diverged, {"epochs": epoch.number, "captured": inputs.backend.accelerated})
+                draft.publish(
+                    epoch.diverged, {"epochs": epoch.number, "pack": len(lanes), "captured": inputs.backend.accelerated}
+                )
         yield {drafts[epoch.lane].member.key: epoch.number for epoch in epochs}

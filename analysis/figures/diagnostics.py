@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from analysis.analyse import Analysis
 from analysis.evidence import Evidence
@@ -72,7 +73,7 @@ def curve_figures(analysis: Analysis, evidence: Evidence) -> Iterator[tuple[str,
 
 def spectra_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
     """Each device's mean test spectrum as recorded, then after each distinct treatment."""
-    views = {}
+    views: dict[bytes, tuple[str, list[str], NDArray[np.float32]]] = {}
     for at in (at for at in analysis.row_order if at in evidence.cells):
         cell, method = evidence.cells[at], analysis.design.cells[at].method
         devices = list(dict.fromkeys(cell.test_set.devices.tolist()))
@@ -89,7 +90,10 @@ def spectra_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
     for axes, (title, devices, spectra) in zip(grid, shown, strict=True):
         for at, (device, spectrum) in enumerate(zip(devices, spectra, strict=True)):
             (lines[device],) = axes.plot(spectrum, color=COLOURS[at % len(COLOURS)], linestyle=("-", "--", ":")[at % 3])
-        axes.set_title(title)
+        # Zoomed in, a gap that is all but closed would look as wide as ever.
+        reach = 0.55 * max(np.ptp(spectra), np.ptp(shown[0][2]), 1e-3)
+        middle = (spectra.min() + spectra.max()) / 2
+        axes.set(title=title, ylim=(middle - reach, middle + reach))
         axes.tick_params(labelsize=5, length=2)
     figure.legend(lines.values(), map(drawn, lines), title="Device", loc="outside right center")
     figure.supxlabel("Mel band", fontsize=7)

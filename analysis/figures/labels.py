@@ -8,7 +8,8 @@ from analysis.results import Array
 
 FONT_SIZE = 5.5
 # In points.
-GRID_STEP, PADDING, MARKER_RADIUS, LEADER_FROM = 2.5, 0.8, 3.0, 5.0
+GRID_STEP, MARKER_RADIUS, LEADER_FROM = 2.0, 2.5, 4.0
+PADDING = np.array([2.0, 0.8])
 CROSSING_COST = 60.0
 LEADER_SAMPLES = 24
 ROUNDS = 3
@@ -28,7 +29,7 @@ def label_points(axes: Axes, points: Array, labels: list[str]) -> None:
         axes.text(x, y, label, fontsize=FONT_SIZE, ha="center", va="center")
         for (x, y), label in zip(points, labels, strict=True)
     ]
-    halves = np.array([text.get_window_extent().size / pixels / 2 + PADDING for text in texts])
+    halves = np.array([np.array(text.get_window_extent().size) / pixels / 2 + PADDING for text in texts])
 
     crowding = np.exp(-np.linalg.norm(anchors[:, None] - anchors, axis=2) / 20).sum(axis=1)
     centres: dict[int, Array] = {}
@@ -70,6 +71,8 @@ def _cheapest(places: Array, at: int, anchors: Array, halves: Array, centres: di
         cost += CROSSING_COST * _inside(leaders, centre, halves[other]).any(axis=0)
         theirs = _leader(anchors[other], centre, halves[other])
         cost += CROSSING_COST * _inside(theirs[:, None], places, halves[at]).any(axis=0)
+    for anchor in np.delete(anchors, at, axis=0):
+        cost += CROSSING_COST / 4 * _inside(leaders, anchor, np.full(2, MARKER_RADIUS)).any(axis=0)
     best: Array = places[cost.argmin()]
     return best
 

@@ -1,5 +1,6 @@
 """Figure 2 of the paper: each strategy's target accuracy, device-independent against device-dependent."""
 
+import textwrap
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from analysis.design import ADAPTATIONS, NORMALIZATIONS, SETTINGS, Method
 from analysis.figures.labels import label_points
 from analysis.figures.style import COLOURS, COLUMN, GREY, drawn, new_figure
 from analysis.results import Arm
+from analysis.wording import number
 
 MARKERS = dict(zip(ADAPTATIONS, "os^", strict=True))
 MAX_LABELS = 30
@@ -27,7 +29,8 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
     """A study without both settings gets source against target accuracy instead."""
     points, unit = _by_setting(analysis), " (%)" if "accuracy" in analysis.measure and not analysis.small_scale else ""
     titles = [f"{analysis.measure.capitalize()}, device-{setting}{unit}" for setting in SETTINGS]
-    if not any(point.method.normalization != "none" for point in points):
+    by_setting = bool(points)
+    if not by_setting:
         points = _by_domain(analysis)
         titles = [f"Source {analysis.options.metric.replace('_', ' ')}{unit}", analysis.measure.capitalize() + unit]
     if not points:
@@ -35,6 +38,8 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
 
     figure = new_figure(COLUMN, 4.1, analysis.results.notes)
     axes = figure.add_subplot()
+    if by_setting:
+        axes.set_title(_without_statistics(analysis), fontsize=6, loc="left")
     places = np.array([(point.x.mean, point.y.mean) for point in points])
     for point, (x, y) in zip(points, places, strict=True):
         colour = COLOURS[NORMALIZATIONS.index(point.method.normalization)]
@@ -47,9 +52,8 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
             markeredgewidth=0.8,
             markerfacecolor="white" if point.method.late else colour,
         )
-    axes.margins(0.14)
+    axes.margins(0.2, 0.14)
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim(), xlabel=titles[0], ylabel=titles[1])
-    axes.axline((0, 0), slope=1, color="#CCCCCC", linewidth=0.5, linestyle="--", zorder=0)
     if analysis.design.cells[0].method:
         _legend(figure, [point.method for point in points])
     labelled = np.argsort(-analysis.sign * places[:, 1], kind="stable")[:MAX_LABELS]
@@ -59,17 +63,25 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
 
 
 def _by_setting(analysis: Analysis) -> list[Point]:
-    """A strategy that uses no statistics is the same in both settings, and lies on the diagonal."""
     rows: dict[str, tuple[Method, dict[str, Arm]]] = {}
     for cell, arm in zip(analysis.design.cells, analysis.arms, strict=True):
         if cell.method and arm.n:
-            settings = SETTINGS if cell.method.normalization == "none" else [cell.method.setting]
-            rows.setdefault(cell.row_label, (cell.method, {}))[1].update(dict.fromkeys(settings, arm))
+            rows.setdefault(cell.row_label, (cell.method, {}))[1][cell.method.column] = arm
     return [
         Point(label, method, arms[SETTINGS[0]], arms[SETTINGS[1]])
         for label, (method, arms) in rows.items()
         if len(arms) == 2
     ]
+
+
+def _without_statistics(analysis: Analysis) -> str:
+    """These strategies have no setting. As points they would lie far off, and squeeze all others into a corner."""
+    means = [
+        f"{drawn(arm.label)} {number(arm.mean, analysis.digits)}{' †' if arm.missing else ''}"
+        for cell, arm in zip(analysis.design.cells, analysis.arms, strict=True)
+        if cell.method and cell.method.normalization == "none" and arm.n
+    ]
+    return "\n".join(["In either setting:", *textwrap.wrap("; ".join(means), 60, max_lines=3)]) if means else ""
 
 
 def _by_domain(analysis: Analysis) -> list[Point]:

@@ -1,5 +1,6 @@
 """Two-sided t-tests of one arm against another, and Holm's adjustment over a family of them."""
 
+import gc
 import math
 import sys
 import warnings
@@ -87,7 +88,12 @@ def as_family(name: str, contrasts: list[Contrast]) -> list[Contrast]:
 def holm(p_values: Sequence[float | None] | Array) -> Array:
     """A test that could not be made counts as p = 1: the library can reject a NaN."""
     known = np.nan_to_num(np.array(p_values, dtype=np.float64), nan=1.0)
-    return np.asarray(multipletests(known, method="holm")[1]) if len(known) else known
+    # The library runs a full garbage collection per call, which takes 0.3 s once torch is loaded.
+    gc.freeze()
+    try:
+        return np.asarray(multipletests(known, method="holm")[1]) if len(known) else known
+    finally:
+        gc.unfreeze()
 
 
 def varies(spread: ArrayLike, scale: float) -> np.typing.NDArray[np.bool_]:

@@ -36,11 +36,11 @@ def _start_local(home: Path) -> None:
     import joblib
     import ray
     from ray._private import ray_constants
-    from ray._raylet import Config
+    from ray._raylet import Config  # type: ignore[attr-defined]
 
     # Ray read these when it was imported, which the calling program may have done first.
     ray_constants.ENABLE_RAY_CLUSTER = False
-    Config.initialize("")  # type: ignore[attr-defined]
+    Config.initialize("")
     real_home = str(Path.home())
     with environment({"HOME": str(home)}):
         ray.init(

@@ -27,7 +27,10 @@ class Workers:
         )
         if not workers.count():
             raise InputError(
-                f"No node has what one trial asks for: resources.cpus is {resources.cpus} and resources.gpus is {gpus:g}.",
+                (
+                    f"No node has what one trial asks for: resources.cpus is {resources.cpus} and resources.gpus is "
+                    f"{gpus:g}."
+                ),
                 sorted({f"a node has {node.get('CPU', 0):g} CPUs and {node.get('GPU', 0):g} GPUs" for node in nodes}),
             )
         return workers

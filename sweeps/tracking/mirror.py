@@ -166,7 +166,7 @@ class Mirror:
 
 def _scores(stage: StageRecord) -> dict[str, float]:
     """Every metric for the pooled domains, but only accuracy per device: the UI crawls under many keys."""
-    scores = {}
+    scores: dict[str, float] = {}
     for score in stage.results["scores"]:
         pooled = score["domain"] in ("source", "target")
         prefix = score["domain"] if pooled else "device_" + re.sub(r"[^\w-]", "_", score["domain"])

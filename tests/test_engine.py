@@ -1,0 +1,104 @@
+from contextlib import nullcontext
+from dataclasses import replace
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+from trainings import CPU, final_epochs, make_training, same_bits
+
+from asc.engine import backend as backend_module
+from asc.engine.lanes import CapturedLane, Lane
+from asc.models.folding import InputConv2d, folded_conv2d
+
+METHODS = ["pretrain", "ADA", "CADA"]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_seed_has_the_same_bits_alone_and_packed(method, precision):
+    backend = replace(CPU, precision=precision)
+    (alone,) = final_epochs([make_training(method, 1, backend)])
+    packed = final_epochs([make_training(method, seed, backend) for seed in (0, 1)])
+    assert same_bits(alone.weights, packed[1].weights)
+    assert not same_bits(alone.weights, packed[0].weights)
+
+
+def test_bf16_changes_the_arithmetic_but_stores_fp32():
+    full, half = (final_epochs([make_training("pretrain", 0, replace(CPU, precision=p))])[0] for p in ("fp32", "bf16"))
+    assert not same_bits(full.weights, half.weights)
+    assert half.weights["classifier.output.weight"].dtype == torch.float32
+    assert half.metrics["train_loss"] == pytest.approx(full.metrics["train_loss"], rel=0.1)
+
+
+@pytest.mark.parametrize("method", ["pretrain", "CADA"])
+def test_a_diverging_seed_ends_alone(method):
+    (alone,) = final_epochs([make_training(method, 1, epochs=4)])
+    wild, sound = final_epochs([make_training(method, 0, epochs=4, lr=1e30), make_training(method, 1, epochs=4)])
+    assert wild.diverged and wild.weights is None and wild.number < 4
+    assert not sound.diverged and same_bits(sound.weights, alone.weights)
+
+
+class Tape(TorchDispatchMode):
+    """Like a CUDA graph, it replays kernels on the tensors that it saw, and runs none of the step's Python."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        assert torch.Tag.nondeterministic_seeded not in operation.tags, f"{operation} draws a random number"
+        assert operation is not torch.ops.aten._local_scalar_dense.default, "the step reads a value back"
+        result = operation(*args, **(kwargs or {}))
+        if operation.namespace == "aten":
+            self.calls.append((operation, args, kwargs or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        for operation, args, kwargs, recorded in self.calls:
+            args, kwargs = tree_map_only(torch.Tensor, lambda tensor: tensor.data, (args, kwargs))
+            for old, new in zip(tree_leaves(recorded), tree_leaves(operation(*args, **kwargs)), strict=True):
+                if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
+                    old.data.copy_(new)
+
+
+class TapedLane(CapturedLane):
+    def active(self):
+        return nullcontext()
+
+    def _open(self):
+        pass
+
+    def _record(self, step):
+        with Tape() as tape:
+            step()
+        self.training.rewind()
+        return tape.replay
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_recorded_step_trains_like_the_plain_one(method):
+    """What capture relies on, checked without a GPU: the warm-up is undone, and steps depend on buffers alone."""
+    (plain,) = final_epochs([make_training(method, 0)])
+    (replayed,) = final_epochs([make_training(method, 0)], TapedLane)
+    assert same_bits(plain.weights, replayed.weights)
+    assert plain.metrics == replayed.metrics
+
+
+@pytest.mark.parametrize(("method", "graphs"), [("pretrain", 1), ("CADA", 2)])
+def test_each_loss_compiles_whole_and_once_for_all_seeds(method, graphs, monkeypatch):
+    monkeypatch.setattr(
+        InputConv2d, "forward", lambda self, x: folded_conv2d(x, self.weight, self.bias, self.stride, self.padding)
+    )
+    (plain,) = final_epochs([make_training(method, 1, epochs=1, **({"warmup": 0} if graphs == 2 else {}))])
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(backend_module.run_loss, backend=counter, fullgraph=True, dynamic=False)
+    monkeypatch.setattr(backend_module, "compiled_runner", lambda: compiled)
+    backend = replace(CPU, accelerated=True)
+    trainings = [
+        make_training(method, seed, backend, epochs=1, **({"warmup": 0} if graphs == 2 else {})) for seed in (0, 1)
+    ]
+    assert final_epochs(trainings, Lane)[1].metrics == pytest.approx(plain.metrics, rel=1e-3, abs=1e-6)
+    assert counter.frame_count == graphs

@@ -1,0 +1,68 @@
+"""`make test-gpu`: the compiled, captured and packed path against the eager one."""
+
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from conftest import scenesweep
+from trainings import final_epochs, make_training, same_bits
+
+from asc.engine.backend import Backend
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
+METHODS = ["pretrain", "ADA", "CADA"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_captured_path_follows_the_eager_one(method):
+    captured = Backend.on(torch.device("cuda"), "fp32")
+    settings = {"lr": 1e-4} | ({"keep": "last"} if method == "pretrain" else {})
+    start = make_training(method, 0, captured, **settings).model.state_dict()
+    eager, fast = (
+        final_epochs([make_training(method, 0, backend, **settings)])[0]
+        for backend in (replace(captured, accelerated=False), captured)
+    )
+    assert fast.metrics == pytest.approx(eager.metrics, rel=0.02, abs=1e-4)
+    # Where a gradient is nearly zero, the optimisers blow rounding up to a whole step, so compare directions.
+    moved = [
+        torch.cat([(end.weights[name] - start[name].cpu()).flatten() for name in start if name.endswith("weight")])
+        for end in (eager, fast)
+    ]
+    assert torch.cosine_similarity(*moved, dim=0) > 0.98
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_seed_has_the_same_bits_alone_and_packed(method, precision):
+    backend = Backend.on(torch.device("cuda"), precision)
+    (alone,) = final_epochs([make_training(method, 1, backend)])
+    packed = final_epochs([make_training(method, seed, backend) for seed in range(8)])
+    assert same_bits(alone.weights, packed[1].weights)
+    assert not same_bits(alone.weights, packed[0].weights)
+
+
+def test_the_command_takes_the_captured_path_and_repeats_from_a_cold_compile_cache(tiny, corpus, tmp_path, monkeypatch):
+    weights = []
+    for pack in (1, 4):
+        out = tmp_path / str(pack)
+        monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / f"cache{pack}"))
+        scenesweep(
+            "run",
+            tiny,
+            "--data",
+            corpus,
+            "--out",
+            out,
+            "--seeds",
+            4,
+            "--set",
+            "precision=auto",
+            "--set",
+            f"resources.pack={pack}",
+        )
+        files = sorted(out.glob("store/stages/*/weights.safetensors"))
+        assert len(files) == 16
+        assert all(json.loads(path.with_name("stage.json").read_text())["results"]["captured"] for path in files)
+        weights.append([path.read_bytes() for path in files])
+    assert weights[0] == weights[1]
