@@ -46,7 +46,8 @@ class Method(BaseModel):
 
     @property
     def row_order(self) -> tuple[int, ...]:
-        normalization, adaptation = NORMALIZATIONS.index(self.normalization), ADAPTATIONS.index(self.adaptation)
+        normalization = NORMALIZATIONS.index(self.normalization)
+        adaptation = [*ADAPTATIONS, self.adaptation].index(self.adaptation)
         # The paper lists both of MNVM's late rows first, but interleaves those of MM and MVM.
         if self.normalization == "MNVM":
             return normalization, adaptation > 0, not self.late, adaptation
@@ -120,6 +121,12 @@ class Design(BaseModel):
     @property
     def axes(self) -> list[str]:
         return list(self.cells[0].axes)
+
+    def find(self, label: str) -> int | None:
+        """A cell by its label, in any letter case and spacing."""
+        labels = ["".join(cell.label.casefold().split()) for cell in self.cells]
+        wanted = "".join(label.casefold().split())
+        return labels.index(wanted) if wanted in labels else None
 
     @property
     def baseline_cell(self) -> int:

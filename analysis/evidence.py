@@ -18,6 +18,7 @@ class EvaluationSet:
     groups: NDArray[np.str_]
     """Recording locations."""
     training_clips: dict[str, int]
+    parallel_kept: int
 
     def mask(self, domain: str) -> NDArray[np.bool_]:
         selected: NDArray[np.bool_] = self.devices == (self.source if domain in ("source", "target") else domain)

@@ -16,7 +16,6 @@ from analysis.wording import DASH, mean_and_sd, number, p_value
 TEST_CLIPS = {"a": 2_518, "b": 180, "c": 180}
 CLASSES = "airport bus metro metro_station park public_square shopping_mall street_pedestrian street_traffic tram"
 AS_PRINTED = {
-    "data.keep_parallel": "false",
     "data.holdout": "0.1",
     "moments.standardize": "false",
     "features.sample_rate": "44100",
@@ -61,6 +60,8 @@ def paper_tables(analysis: Analysis) -> Iterator[tuple[str, Table]]:
     yield "The paper's claims", _claims(analysis)
     settings = cells[shared[0]].settings
     rows = [[name, settings[name], printed] for name, printed in AS_PRINTED.items() if settings[name] != printed]
+    if settings["data.keep_parallel"] == "true":
+        rows.append(["data.keep_parallel", "true", "false"])
     yield (
         "Departures from the paper as printed",
         Table(["Setting", "This study", "The paper"], rows, "" if rows else "There are none.", 3),

@@ -1,9 +1,13 @@
 """Every setting of the science, with the paper's values as defaults. Imports no torch, so planning is quick."""
 
+import math
+import re
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic_core import PydanticCustomError
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -13,6 +17,37 @@ DeviceSetting = Literal["independent", "dependent"]
 Precision = Literal["fp32", "bf16"]
 
 NULL_WORDS = ("", "~", "null", "none")
+
+
+def is_reference(name: str) -> bool:
+    """Whether a model or method is the user's own, named `module:Class`."""
+    return ":" in name
+
+
+def ours_or_users(*names: str) -> AfterValidator:
+    def check(given: str) -> str:
+        known = {name.casefold(): name for name in names} | (
+            dict.fromkeys(NULL_WORDS, "none") if "none" in names else {}
+        )
+        if given.casefold() not in known and not re.fullmatch(r"\w+(\.\w+)*:\w+", given):
+            raise PydanticCustomError("name", f"it should be {', '.join(names)} or your own module:Class")
+        return known.get(given.casefold(), given)
+
+    return AfterValidator(check)
+
+
+def _typed(value: Any) -> Any:
+    """A user's option has no schema, so text that reads as a number, a truth value or null becomes one."""
+    if not isinstance(value, str):
+        return [_typed(item) for item in value] if isinstance(value, list) else value
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(value) if math.isfinite(kind(value)) else value
+    return {"true": True, "false": False, "null": None, "none": None}.get(value.casefold(), value)
+
+
+# Left out of keys while empty.
+Options = Annotated[dict[str, Annotated[JsonValue, BeforeValidator(_typed)]], Field(exclude_if=lambda given: not given)]
 
 
 @cache
@@ -55,7 +90,8 @@ class DataSettings(Settings):
     source: Device | None = None
     targets: Annotated[tuple[Device, ...], Field(min_length=1)] | None = None
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    keep_parallel: bool = False
+    test_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    keep_parallel: Literal["auto"] | bool = "auto"
     split_seed: int = 0
 
 
@@ -116,11 +152,18 @@ class Treatment(MomentSettings):
 
 
 class ModelSettings(Settings):
-    name: Literal["kaggle"] = "kaggle"
+    name: Annotated[str, ours_or_users("kaggle")] = "kaggle"
     width: Annotated[float, Field(gt=0, le=16)] = 1.0
     hidden: Annotated[int, Field(ge=1, le=16_384)] = 256
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25
     pool: Count = 3
+    options: Options = {}
+
+    def in_use(self) -> "ModelSettings":
+        """A user's network sees only its options, and ours has none."""
+        if is_reference(self.name):
+            return ModelSettings(name=self.name).model_copy(update={"options": self.options})
+        return self.model_copy(update={"options": {}})
 
 
 class PretrainSettings(Settings):
@@ -145,3 +188,10 @@ class AdaptSettings(Settings):
     critic_hidden: Annotated[int, Field(ge=1, le=16_384)] = 256
     clip: Positive = 0.01
     source_weight: Annotated[float, Field(ge=0)] = 1.0
+    options: Options = {}
+
+    def in_use(self, adaptation: str) -> "AdaptSettings":
+        """A user's method has no critic, and ours have no options."""
+        if is_reference(adaptation):
+            return AdaptSettings().model_copy(update=self.model_dump(include={"lr", "batch", "epochs", "options"}))
+        return self.model_copy(update={"options": {}})

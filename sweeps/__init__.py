@@ -3,7 +3,21 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweeps.api import InputError, ResultsError, StagesFailed, check_data, compare, init, plan, report, run, status
+    from sweeps.api import (
+        InputError,
+        ResultsError,
+        StagesFailed,
+        check_data,
+        compare,
+        export,
+        fetch_data,
+        init,
+        plan,
+        predict,
+        report,
+        run,
+        status,
+    )
 
 __all__ = [
     "InputError",
@@ -11,8 +25,11 @@ __all__ = [
     "StagesFailed",
     "check_data",
     "compare",
+    "export",
+    "fetch_data",
     "init",
     "plan",
+    "predict",
     "report",
     "run",
     "status",

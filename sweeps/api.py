@@ -16,6 +16,7 @@ from sweeps.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
+    from asc.deploy.folder import ModelCard
     from sweeps.datacheck import DataReport
     from sweeps.planning import Plan
     from sweeps.states import Status
@@ -26,8 +27,11 @@ __all__ = [
     "StagesFailed",
     "check_data",
     "compare",
+    "export",
+    "fetch_data",
     "init",
     "plan",
+    "predict",
     "report",
     "run",
     "status",
@@ -123,6 +127,59 @@ def check_data(data: str | Path, *, overrides: Overrides = (), quick: bool = Fal
     return check_corpus(
         Path(data).expanduser(), validate_config(apply_overrides({}, _as_text(overrides))), quick, Display()
     )
+
+
+def fetch_data(
+    name: str, *, to: str | Path = "data", archives: str | Path | None = None, mirror: str | None = None
+) -> Path:
+    """Download and unpack a public corpus, and return its folder."""
+    from asc.data.fetching import fetch
+    from asc.data.releases import ZENODO, find_release
+
+    release, display = find_release(name), Display()
+    folder = Path(to).expanduser() / name.casefold()
+    fetch(
+        release,
+        folder,
+        _path(archives) or folder / "archives",
+        mirror or ZENODO,
+        display.say,
+        display.console.is_terminal,
+    )
+    return folder
+
+
+def export(
+    study_folder: str | Path,
+    to: str | Path,
+    *,
+    cell: str | None = None,
+    seed: int | None = None,
+    ensemble: bool = False,
+) -> "ModelCard":
+    """Write a cell's model as a portable folder, and return its description."""
+    from sweeps.exporting import export_cell
+
+    return export_cell(Path(study_folder), cell, seed, ensemble, Path(to))
+
+
+def predict(
+    model: str | Path,
+    audio: str | Path | Iterable[str | Path],
+    *,
+    device: str | None = None,
+    calibrate: str | Path | None = None,
+    segments: bool = False,
+    trust_code: bool = False,
+) -> "pd.DataFrame":
+    """Label audio files, or the audio in folders, with an exported model."""
+    import pandas as pd
+
+    from sweeps.predicting import predict_rows
+
+    paths = list(map(Path, [audio] if isinstance(audio, str | Path) else audio))
+    header, *rows = predict_rows(Path(model), paths, device, _path(calibrate), segments, trust_code, Display())
+    return pd.DataFrame(rows, columns=list(header))
 
 
 def _path(path: str | Path | None) -> Path | None:

@@ -28,7 +28,7 @@ data_app = typer.Typer(help="Work with a corpus.", no_args_is_help=True)
 app.add_typer(data_app, name="data")
 
 StudyName = Annotated[str, Argument(help="A YAML file, or a bundled study such as demo or table1.")]
-Data = Annotated[Path | None, Option(help="The corpus folder.")]
+Data = Annotated[Path | None, Option(help="A corpus folder or a manifest.")]
 Out = Annotated[Path, Option(help="The workspace.")]
 Seeds = Annotated[int | None, Option(help="Use seeds 0 to N-1.", metavar="N")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a setting. Repeatable.")]
@@ -58,7 +58,8 @@ def run(
     tracking_uri: Annotated[str | None, Option(help="An MLflow server. [default: SQLite in the workspace]")] = None,
 ) -> None:
     """Run what is missing, then report."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     try:
         from sweeps.display import Display
         from sweeps.grid import load_study
@@ -189,7 +190,7 @@ def ui(out: Out = Path("runs"), port: Annotated[int, Option(min=1, max=65_535)] 
 
 @data_app.command()
 def check(
-    data: Annotated[Path, Argument(help="The corpus folder.")],
+    data: Annotated[Path, Argument(help="A corpus folder or a manifest.")],
     overrides: Overrides = None,
     quick: Annotated[bool, Option("--quick", help="Read only the headers.")] = False,
     as_json: AsJson = False,
@@ -198,6 +199,58 @@ def check(
     from sweeps import api, printing
 
     _show(api.check_data(data, overrides=overrides or (), quick=quick), as_json, printing.show_data)
+
+
+@data_app.command()
+def fetch(
+    name: Annotated[str, Argument(help="tut2018, tau2019, tau2020, tau2022 or cas2023.")],
+    to: Annotated[Path, Option(help="The corpus goes into TO/NAME.")] = Path("data"),
+    archives: Annotated[Path | None, Option(help="Where archives are, or go. [default: TO/NAME/archives]")] = None,
+    mirror: Annotated[str | None, Option(help="A server that stands in for Zenodo.")] = None,
+) -> None:
+    """Download and unpack a public corpus."""
+    from sweeps import api
+
+    print(
+        f"The corpus is in {api.fetch_data(name, to=to, archives=archives, mirror=mirror)}. Its archives can be "
+        "deleted."
+    )
+
+
+@app.command()
+def export(
+    study_folder: Annotated[Path, Argument(help="A study's folder, such as runs/table1.")],
+    cell: Annotated[str | None, Option(help="The cell's label, such as 'MVN-CADA, dependent'.")] = None,
+    to: Annotated[Path, Option(help="The folder to write.")] = Path("model"),
+    seed: Annotated[int | None, Option(help="[default: the best on source validation clips]")] = None,
+    ensemble: Annotated[bool, Option("--ensemble", help="Average all of the cell's seeds.")] = False,
+) -> None:
+    """Write a cell's model as a portable folder."""
+    from sweeps import api
+
+    card = api.export(study_folder, to, cell=cell, seed=seed, ensemble=ensemble)
+    print(
+        f"Wrote {to}: {card.provenance['cell']}, seed {', '.join(map(str, card.seeds))} "
+        f"({card.provenance['selection']})."
+    )
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(help="An exported model.")],
+    audio: Annotated[list[Path], Argument(help="Audio files, or folders of them.")],
+    device: Annotated[str | None, Option(help="The recorder, if the model knows it.")] = None,
+    calibrate: Annotated[Path | None, Option(help="A folder of unlabelled audio from a new recorder.")] = None,
+    segments: Annotated[bool, Option("--segments", help="A row per clip length, not per file.")] = False,
+    trust_code: Annotated[bool, Option("--trust-code", help="Run the network code in the model's folder.")] = False,
+) -> None:
+    """Print a CSV of path, label and probability."""
+    from analysis.escaping import csv_text
+    from sweeps.display import Display
+    from sweeps.predicting import predict_rows
+
+    for row in predict_rows(model, audio, device, calibrate, segments, trust_code, Display()):
+        print(csv_text([row]), end="")
 
 
 def _show(result: Shown, as_json: bool, for_people: Callable[[Shown], Any]) -> None:

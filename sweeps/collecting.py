@@ -52,6 +52,8 @@ class Collection:
             {str(name) for one in set(test_sets) for name in set(one.devices) - one.training_clips.keys()}
         ):
             notes.append(f"Unseen devices, with no training clips, count as targets: {', '.join(unseen)}.")
+        if any(one.parallel_kept for one in test_sets):
+            notes.append("Training keeps source clips that are parallel to target clips.")
         return Results(
             self.record.design, pd.DataFrame(rows, columns=SCORE_COLUMNS), failed=failed, diverged=diverged, notes=notes
         )
@@ -93,6 +95,7 @@ class Collection:
             np.array(test.devices),
             np.array(test.groups),
             trained,
+            training.parallel_kept,
         )
 
     def _provenance(self) -> dict[str, str]:

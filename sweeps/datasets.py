@@ -4,12 +4,12 @@ from pathlib import Path
 
 from asc.data import health
 from asc.data.corpus import Clip
-from asc.data.dcase import read_dcase
 from asc.data.protocol import Split, split_corpus
+from asc.data.sources import Source
 from asc.digest import digest
 from asc.errors import InputError
-from asc.settings import FeatureSettings
-from sweeps.display import Display
+from asc.settings import is_reference
+from sweeps.display import Display, describe_oddity
 from sweeps.graph import DataKeys
 from sweeps.hashes import hash_clips
 from sweeps.study import Config, Study
@@ -18,7 +18,6 @@ from trainables.dataset import EvaluationIndex, TrainingIndex
 
 # Raise it with any change that alters the numbers of the features.
 FEATURES_VERSION = 1
-EXAMPLES = 3
 
 
 def data_id(config: Config) -> str:
@@ -48,64 +47,71 @@ def generate_synthetic(study: Study, workspace: Workspace, display: Display) -> 
 class Datasets:
     """Every dataset that a study makes of one corpus. Bad data is refused on construction."""
 
-    def __init__(self, study: Study, folder: Path, workspace: Workspace, display: Display) -> None:
+    def __init__(self, study: Study, path: Path, workspace: Workspace, display: Display) -> None:
         self.store, self.display = workspace.store, display
-        self.corpus = read_dcase(folder)
+        self.source = Source(path, display.track)
         self.configs = {data_id(combination.config): combination.config for combination in study.combinations}
-        self.splits = {name: split_corpus(self.corpus, config.data) for name, config in self.configs.items()}
+        self.corpora = {name: self.source.corpus(one.data, one.features.seconds) for name, one in self.configs.items()}
+        self.splits = {name: split_corpus(self.corpora[name], config.data) for name, config in self.configs.items()}
         for combination in study.combinations:
-            _check_sizes(combination.config, self.splits[data_id(combination.config)])
+            _check_sizes(combination.config, self.split_of(combination.config))
         try:
-            self.hashes = hash_clips(self.corpus, workspace, display.track)
+            self.hashes = hash_clips(self.source, workspace, display.track)
         except OSError:
-            self._refuse_unreadable()
+            self.source.decoded()
             raise
         # Rows follow content, so a renamed or reordered corpus keeps its features.
-        self.contents = dict(sorted((content, name) for name, content in self.hashes.items()))
-        self.keys = {name: self._fingerprints(self.splits[name], config) for name, config in self.configs.items()}
+        self.rows = {
+            name: {self._content(clip): clip for clip in sorted(corpus.clips, key=self._content)}
+            for name, corpus in self.corpora.items()
+        }
+        self.keys = {name: self._fingerprints(name) for name in self.configs}
 
     def keys_of(self, config: Config) -> DataKeys:
         return self.keys[data_id(config)]
 
+    def split_of(self, config: Config) -> Split:
+        return self.splits[data_id(config)]
+
     def prepare(self) -> None:
         """Put the features and indices that the store lacks into it."""
-        for name, config in self.configs.items():
-            features, dataset = self._features_key(config.features), self.store.dataset(self.keys[name].dataset)
-            if not self.store.features(features).exists():
-                self._extract(config.features, self.store.features(features))
+        for name, split in self.splits.items():
+            self.display.say(describe_split(split))
+            features, dataset = (
+                self.store.features(self._features_key(name)),
+                self.store.dataset(self.keys[name].dataset),
+            )
             if not dataset.exists():
-                if leaks := health.leaked_clips(self.corpus, self.hashes):
-                    raise InputError(
-                        "These test clips have the same audio as a training clip. Remove one of each pair:", leaks
-                    )
+                health.refuse_leaks(self.corpora[name], self.hashes)
+            if not features.exists():
+                self._extract(name, features)
+            if not dataset.exists():
                 with self.store.building(dataset) as draft:
-                    for index in self._indices(self.splits[name], features):
+                    for index in self._indices(name):
                         index.save(draft)
 
-    def _refuse_unreadable(self) -> None:
-        """Decodes everything, so that one message lists every bad clip."""
-        seconds = max(config.features.seconds for config in self.configs.values())
-        health.refuse_unreadable(self.corpus, health.examine(self.corpus, self.display.track, seconds))
+    def _content(self, clip: Clip) -> str:
+        return f"{self.hashes[clip.path]}#{clip.cut}" if clip.cut else self.hashes[clip.path]
 
-    def _extract(self, settings: FeatureSettings, folder: Path) -> None:
+    def _extract(self, name: str, folder: Path) -> None:
         from asc.features.cache import extract
 
-        found = health.examine(self.corpus, self.display.track)
-        if any(clip.fault for clip in found.values()):
-            self._refuse_unreadable()
-        if problem := health.length_problem(found, settings.seconds):
+        settings = self.configs[name].features
+        if problem := health.length_problem(self.source.headers, settings.seconds):
             raise InputError(problem)
-        for oddity, names in health.oddities(found, settings.seconds).items():
+        for oddity, names in health.oddities(self.source.headers, settings.seconds).items():
             self.display.warn(describe_oddity(oddity, names))
         with self.store.building(folder) as draft:
-            extract(self.corpus, list(self.contents.values()), settings, draft, self.display.track)
+            extract(self.source.root, list(self.rows[name].values()), settings, draft, self.display.track)
 
-    def _features_key(self, settings: FeatureSettings) -> str:
-        return digest(FEATURES_VERSION, settings.model_dump(mode="json"), list(self.contents))
+    def _features_key(self, name: str) -> str:
+        return digest(FEATURES_VERSION, self.configs[name].features.model_dump(mode="json"), list(self.rows[name]))
 
-    def _fingerprints(self, split: Split, config: Config) -> DataKeys:
+    def _fingerprints(self, name: str) -> DataKeys:
+        split = self.splits[name]
+
         def content(clips: list[Clip]) -> list[tuple[str, str | None]]:
-            return [(self.hashes[clip.name], clip.label) for clip in clips]
+            return [(self._content(clip), clip.label) for clip in clips]
 
         source = digest(
             FEATURES_VERSION, split.classes, content(split.train[split.source]), content(split.validation[split.source])
@@ -113,27 +119,29 @@ class Datasets:
         target = digest([(device, content(split.train[device])) for device in split.seen_targets])
         test = digest([(device, content(clips)) for device, clips in split.test.items()])
         named = [(clip.name, clip.group) for clips in split.test.values() for clip in clips]
-        dataset = digest(self._features_key(config.features), source, target, test, named)
+        dataset = digest(self._features_key(name), source, target, test, named)
         return DataKeys(dataset=dataset, source=source, target=target, test=test)
 
-    def _indices(self, split: Split, features: str) -> tuple[TrainingIndex, EvaluationIndex]:
-        row_of = {content: row for row, content in enumerate(self.contents)}
+    def _indices(self, name: str) -> tuple[TrainingIndex, EvaluationIndex]:
+        split = self.splits[name]
+        row_of = {content: row for row, content in enumerate(self.rows[name])}
 
         def rows(clips: list[Clip]) -> list[int]:
-            return [row_of[self.hashes[clip.name]] for clip in clips]
+            return [row_of[self._content(clip)] for clip in clips]
 
         def labels(clips: list[Clip]) -> list[int]:
             return [split.classes.index(clip.label) for clip in clips]
 
         tested = [clip for clips in split.test.values() for clip in clips]
         training = TrainingIndex(
-            features=features,
+            features=self._features_key(name),
             classes=list(split.classes),
             source=split.source,
             rows={device: rows(clips) for device, clips in split.train.items()},
             source_labels=labels(split.train[split.source]),
             validation_rows=rows(split.validation[split.source]),
             validation_labels=labels(split.validation[split.source]),
+            parallel_kept=split.parallel_kept,
         )
         return training, EvaluationIndex(
             rows={device: rows(clips) for device, clips in split.test.items()},
@@ -143,9 +151,11 @@ class Datasets:
         )
 
 
-def describe_oddity(oddity: str, names: list[str]) -> str:
-    more = f" and {len(names) - EXAMPLES} more" if len(names) > EXAMPLES else ""
-    return f"{oddity}: {', '.join(names[:EXAMPLES])}{more}"
+def describe_split(split: Split) -> str:
+    parts = [f"{name} {sum(sizes.values()):,}" for name, sizes in split.sizes().items()]
+    left_out = {"dropped as parallel": split.dropped, "unlabelled and unused": split.unused}
+    parts += [f"{reason} {clips:,}" for reason, clips in left_out.items() if clips]
+    return f"Source device {split.source}, {len(split.classes)} classes. Clips: {', '.join(parts)}."
 
 
 def _check_sizes(config: Config, split: Split) -> None:
@@ -167,7 +177,11 @@ def _check_sizes(config: Config, split: Split) -> None:
     if config.pretrain.needs_validation and not split.validation[split.source]:
         raise InputError(f"data.holdout ({config.data.holdout:g}) leaves no source clip to validate on. Raise it.")
     iterations = source // config.adapt.batch * config.adapt.epochs
-    if config.adaptation != "none" and iterations <= config.adapt.warmup + config.adapt.critic_steps:
+    if (
+        config.adaptation != "none"
+        and not is_reference(config.adaptation)
+        and iterations <= config.adapt.warmup + config.adapt.critic_steps
+    ):
         raise InputError(
             f"adapt.epochs gives {iterations} iterations, which end before the extractor's first update "
             f"(adapt.warmup is {config.adapt.warmup}), so nothing would be adapted. Lower adapt.warmup or raise "

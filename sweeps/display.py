@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sweeps.backlog import Tally
 
 LINE_SECONDS = 10.0
+EXAMPLES = 3
 ShowStages = Callable[[Mapping[Kind, "Tally"], float | None], None]
 
 
@@ -60,6 +61,11 @@ class Display:
     def _now_and_then(self, message: str) -> None:
         if time.monotonic() - self._last_line >= LINE_SECONDS:
             self.say(message)
+
+
+def describe_oddity(oddity: str, names: list[str]) -> str:
+    more = f" and {len(names) - EXAMPLES} more" if len(names) > EXAMPLES else ""
+    return f"{oddity}: {', '.join(names[:EXAMPLES])}{more}"
 
 
 def summarise(tallies: Mapping[Kind, "Tally"]) -> str:

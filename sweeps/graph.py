@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -75,9 +76,10 @@ class Graph:
 def build_graph(study: Study, data_keys: Callable[[Config], DataKeys], auto_precision: Precision) -> Graph:
     cells: dict[str, Cell] = {}
     configs, chains = [], []
+    code = {name: digest(sources) for name, sources in study.code.items()}
     for combination in study.combinations:
         config = combination.config
-        chain = _chain(_specs(config, auto_precision), data_keys(config))
+        chain = _chain(_specs(config, auto_precision, code), data_keys(config))
         if chain[-1].id not in cells:
             method = Method(**config.model_dump(include=set(Method.model_fields)))
             cells[chain[-1].id] = Cell(aliases=[], method=method)
@@ -94,34 +96,31 @@ def build_graph(study: Study, data_keys: Callable[[Config], DataKeys], auto_prec
     return Graph(design, configs, chains)
 
 
-def _specs(config: Config, auto_precision: Precision) -> list[Spec]:
+def _specs(config: Config, auto_precision: Precision, code: dict[str, str]) -> list[Spec]:
     precision = auto_precision if config.precision == "auto" else config.precision
-    features, model = config.features, config.model
     treatment = Treatment(
         normalization=config.normalization, setting=config.setting, **dict(config.moments)
     ).of_all_devices()
+    shared: dict[str, Any] = {
+        "features": config.features,
+        "model": config.model.in_use(),
+        "model_code": code.get(config.model.name),
+    }
     specs: list[Spec] = [
-        PretrainSpec(
-            features=features,
-            model=model,
-            treatment=treatment.of_source(),
-            precision=precision,
-            pretrain=config.pretrain,
-        )
+        PretrainSpec(**shared, treatment=treatment.of_source(), precision=precision, pretrain=config.pretrain)
     ]
     if config.adaptation != "none":
-        during = treatment if config.applied == "throughout" else treatment.without_matching()
         specs.append(
             AdaptSpec(
-                features=features,
-                model=model,
-                treatment=during,
+                **shared,
+                treatment=treatment if config.applied == "throughout" else treatment.without_matching(),
                 precision=precision,
                 adaptation=config.adaptation,
-                adapt=config.adapt,
+                method_code=code.get(config.adaptation),
+                adapt=config.adapt.in_use(config.adaptation),
             )
         )
-    return [*specs, EvaluateSpec(features=features, model=model, treatment=treatment)]
+    return [*specs, EvaluateSpec(**shared, treatment=treatment)]
 
 
 def _chain(specs: list[Spec], data: DataKeys) -> list[Template]:

@@ -14,7 +14,8 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from analysis.design import Comparison
 from asc.errors import InputError
-from asc.settings import NULL_WORDS
+from asc.settings import NULL_WORDS, is_reference
+from sweeps.code import collect_code
 from sweeps.study import Combination, Config, Header, Study
 from sweeps.studyfile import locate, read_settings
 from sweeps.workspace import RESERVED_NAMES
@@ -23,10 +24,12 @@ Model = TypeVar("Model", bound=BaseModel)
 MAX_COMBINATIONS = 20_000
 MAX_SEED_RUNS = 200_000
 DEFAULT_SEEDS = "20"
+OPTION = re.compile(r"(model|adapt)\.options\.(\w+)")
 
 
 def load_study(study: str | Path, seeds: int | None = None, overrides: Iterable[str] = ()) -> Study:
-    settings = read_settings(locate(study), overrides)
+    path = locate(study)
+    settings = read_settings(path, overrides)
     if "grid" in settings:
         raise InputError(
             "grid is empty or is not a mapping. Give it axes such as `adaptation: [none, ADA]`, or leave it out."
@@ -41,6 +44,7 @@ def load_study(study: str | Path, seeds: int | None = None, overrides: Iterable[
         raise InputError(f"name: {header.name!r} cannot name a study's folder. Use letters, digits, `-` and `_`.")
 
     combinations = list(_expand(settings, axes, len(seed_list)))
+    _check_options(combinations)
     baseline = _selector("baseline", header.baseline, combinations[0])
     if not any(baseline.items() <= combination.axes.items() for combination in combinations):
         raise InputError(f"baseline: the grid has no cell with {baseline}.")
@@ -53,7 +57,7 @@ def load_study(study: str | Path, seeds: int | None = None, overrides: Iterable[
         )
         for declared in header.comparisons
     ]
-    return Study(header, seed_list, combinations, baseline, comparisons)
+    return Study(header, seed_list, combinations, baseline, comparisons, collect_code(combinations, path.parent))
 
 
 def validate_config(settings: dict[str, Any]) -> Config:
@@ -96,7 +100,7 @@ def _seeds(given: object) -> list[int]:
 
 def _expand(fixed: dict[str, Any], axes: dict[str, Any], seeds: int) -> Iterator[Combination]:
     for axis, values in axes.items():
-        if axis not in _setting_names(Config):
+        if axis not in _setting_names(Config) and not OPTION.fullmatch(axis):
             whole_study = axis == "seeds" or axis in _setting_names(Header)
             raise InputError(
                 f"grid: {axis} holds for the whole study and cannot be an axis." if whole_study else _unknown(axis)
@@ -115,8 +119,18 @@ def _expand(fixed: dict[str, Any], axes: dict[str, Any], seeds: int) -> Iterator
         yield Combination({axis: _value_of(config, axis) for axis in axes}, config)
 
 
+def _check_options(combinations: list[Combination]) -> None:
+    configs = [combination.config for combination in combinations]
+    for section, names in (
+        ("model", [one.model.name for one in configs]),
+        ("adapt", [one.adaptation for one in configs]),
+    ):
+        if getattr(configs[0], section).options and not any(map(is_reference, names)):
+            raise InputError(f"{section}.options go to your own module:Class, but the study names none.")
+
+
 def _value_of(config: Config, axis: str) -> str:
-    return value_text(reduce(getattr, axis.split("."), config))
+    return value_text(reduce(lambda section, name: dict(section)[name], axis.split("."), config))
 
 
 def _selector(section: str, given: dict[str, str], sample: Combination) -> dict[str, str]:
@@ -152,7 +166,9 @@ def _validate(model: type[Model], settings: dict[str, Any], base: dict[str, Any]
     nested: dict[str, Any] = base or {}
     for key, value in settings.items():
         section, _, name = key.rpartition(".")
-        if key in _setting_names(model):
+        if model is Config and (option := OPTION.fullmatch(key)):
+            nested.setdefault(option[1], {}).setdefault("options", {})[option[2]] = value
+        elif key in _setting_names(model):
             (nested.setdefault(section, {}) if section else nested)[name] = value
         elif key not in model.model_fields:
             raise InputError(_unknown(key))

@@ -4,24 +4,24 @@ import hashlib
 import json
 from pathlib import Path
 
-from asc.data.corpus import Corpus
+from asc.data.sources import Source
 from asc.digest import digest
 from asc.parallel import Progress, map_clips
 from sweeps.workspace import Workspace
 from trainables.store import write_atomically
 
 
-def hash_clips(corpus: Corpus, workspace: Workspace | None, progress: Progress) -> dict[str, str]:
+def hash_clips(source: Source, workspace: Workspace | None, progress: Progress) -> dict[str, str]:
     """Raises `OSError` if a clip cannot be opened."""
-    memory = workspace.store.root / "hashes" / f"{digest(str(corpus.root))}.json" if workspace else None
+    memory = workspace.store.root / "hashes" / f"{digest(str(source.root))}.json" if workspace else None
     known: dict[str, list[str]] = json.loads(memory.read_bytes()) if memory and memory.exists() else {}
-    stamps = {name: _stamp(corpus.root / name) for name in corpus.names}
+    stamps = {name: _stamp(source.root / name) for name in source.paths}
     stale = [name for name, stamp in stamps.items() if known.get(name, [None])[0] != stamp]
-    fresh = map_clips(lambda name: _hash(corpus.root / name), stale, "Fingerprinting audio", progress)
+    fresh = map_clips(lambda name: _hash(source.root / name), stale, "Fingerprinting audio", progress)
     known |= {name: [stamps[name], content] for name, content in zip(stale, fresh, strict=True)}
     if stale and memory and workspace and workspace.exists():
         write_atomically(memory, json.dumps(known))
-    return {name: known[name][1] for name in corpus.names}
+    return {name: known[name][1] for name in source.paths}
 
 
 def _stamp(path: Path) -> str:

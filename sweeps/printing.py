@@ -69,6 +69,20 @@ def show_data(report: "DataReport") -> None:
         f"{report['dropped_parallel']:,}."
     )
     show_table(Table(["Device", "Role", "Training", "Validation", "Test"], rows, caption, labels=2))
+    columns = {
+        f"{split}, {device}": counts
+        for split, devices in report["by_class"].items()
+        for device, counts in devices.items()
+        if counts and "" not in counts
+    }
+    rows = [[name, *(f"{counts.get(name, 0):,}" for counts in columns.values())] for name in report["classes"]]
+    show_table(
+        Table(
+            ["Class", *columns],
+            rows,
+            f"Target labels are read for test clips only. Unlabelled clips left unused: {report['unused']:,}.",
+        )
+    )
     for warning in report["warnings"]:
         print(f"Warning: {warning}")
 

@@ -114,11 +114,10 @@ def _load(source: Path, request: Request) -> tuple[Results, Evidence | None]:
 
 
 def _with_baseline(results: Results, label: str) -> Results:
-    cells = results.design.cells
-    named = [cell for cell in cells if cell.label.casefold() == label.casefold()]
-    if not named:
+    cells, named = results.design.cells, results.design.find(label)
+    if named is None:
         raise InputError(f"--baseline: there is no cell {label!r}. The cells are:", (cell.label for cell in cells))
-    return replace(results, design=results.design.model_copy(update={"baseline": named[0].axes}))
+    return replace(results, design=results.design.model_copy(update={"baseline": cells[named].axes}))
 
 
 def _write(analysis: Analysis, folder: Path) -> Outputs:

@@ -10,6 +10,7 @@ from asc.settings import Precision
 from sweeps.backlog import Backlog, error_counts
 from sweeps.cluster.connection import connected
 from sweeps.cluster.workers import Workers, local_precision
+from sweeps.code import store_code, try_code
 from sweeps.datasets import Datasets, generate_synthetic
 from sweeps.display import Display, summarise
 from sweeps.graph import build_graph
@@ -38,13 +39,16 @@ def run_study(
     display: Display,
 ) -> Outcome:
     if data is None and study.header.synthetic is None:
-        raise InputError(f"{study.name} needs a corpus. Name its folder with --data.")
+        raise InputError(f"{study.name} needs a corpus. Name its folder or manifest with --data.")
     if tracking_uri:
         check_uri(tracking_uri)
     folder, store = workspace.study(study.name), workspace.store
 
     with workspace.held(study.name, display.say), ExitStack() as tracking:
         datasets = Datasets(study, data or generate_synthetic(study, workspace, display), workspace, display)
+        store_code(study.code, store)
+        for config in (combination.config for combination in study.combinations):
+            try_code(config, len(datasets.split_of(config).classes), study.code, store)
         datasets.prepare()
         with ExitStack() as ray:
             workers: Workers | None = None

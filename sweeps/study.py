@@ -19,7 +19,10 @@ from asc.settings import (
     PretrainSettings,
     Settings,
     SyntheticSettings,
+    is_reference,
+    ours_or_users,
 )
+from asc.usercode import Sources
 
 # Each seed of a pack needs its own stream, and torch has 32 per GPU.
 MAX_PACK = 32
@@ -29,7 +32,7 @@ class Config(Settings):
     """The settings of one cell. Any of them can be an axis of the grid."""
 
     normalization: Normalization = "none"
-    adaptation: Literal["none", "ADA", "CADA"] = "none"
+    adaptation: Annotated[str, ours_or_users("none", "ADA", "CADA")] = "none"
     setting: DeviceSetting = "independent"
     applied: Literal["throughout", "inference"] = "throughout"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
@@ -42,7 +45,7 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        bands, frames = smallest_input(self.model)
+        bands, frames = (1, 1) if is_reference(self.model.name) else smallest_input(self.model)
         if self.features.bands < bands:
             raise ValueError(f"features.bands is {self.features.bands}, but the network needs at least {bands}")
         if self.features.frames < frames:
@@ -96,6 +99,8 @@ class Study:
     """The full product of the axes, in grid order."""
     baseline: dict[str, str]
     comparisons: list[Comparison]
+    code: dict[str, Sources]
+    """The source of each user's class that the study names."""
 
     @property
     def name(self) -> str:

@@ -1,5 +1,6 @@
 """Reads a study's YAML and its overrides into settings by dotted name. Values stay text until validated."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,9 @@ def apply_overrides(settings: dict[str, Any], overrides: Iterable[str]) -> dict[
 
 def _flatten(mapping: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
     for name, value in mapping.items():
-        key = prefix + name.strip().casefold()
+        # The names of a user's options are Python arguments, and keep their case.
+        head, options, argument = re.split(r"(?i)(\.options\.|$)", prefix + name.strip(), maxsplit=1)
+        key = (head + options).casefold() + argument
         if isinstance(value, dict) and value and key not in WHOLE_VALUES:
             yield from _flatten(value, f"{key}.")
         else:

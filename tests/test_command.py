@@ -95,7 +95,10 @@ def test_curves_are_live_and_a_stopped_run_leaves_nothing_behind(tiny, corpus, t
         children = psutil.Process(driver.pid).children(recursive=True)
     finally:
         driver.send_signal(stop)
-        printed = driver.communicate(timeout=120)[1]
+        try:
+            printed = driver.communicate(timeout=60)[1]
+        finally:
+            driver.kill()
     assert driver.returncode == 130, printed
     assert "To resume:\n  scenesweep run" in printed and "Traceback" not in printed
     assert client.get_run(run.info.run_id).info.status == "KILLED"

@@ -141,7 +141,7 @@ def test_any_split_is_a_stratified_partition_that_ignores_target_labels(class_si
         ({"source": "z"}, "'z' has no training clips. The corpus has the devices a, b, c"),
         ({"targets": ["b", "s1"]}, "'s1' has no clips"),
         ({"targets": ["a"]}, "is the source device"),
-        ({"source": "b"}, "data.keep_parallel"),
+        ({"source": "b", "keep_parallel": False}, "data.keep_parallel"),
     ],
 )
 def test_devices_that_cannot_work(corpus, settings, message):

@@ -65,7 +65,7 @@ class Tape(TorchDispatchMode):
 
 
 class TapedLane(CapturedLane):
-    def active(self):
+    def _stream_context(self):
         return nullcontext()
 
     def _open(self):

@@ -6,10 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asc.data.audio import load_clip
+from asc.data.audio import open_audio, read_cut
 from asc.features.clips import Clips
 from asc.features.logmel import LogMel
-from asc.features.moments import Statistics, clip_moments
+from asc.features.moments import Statistics, clip_moments, summarise
 from asc.settings import FeatureSettings, Treatment
 
 
@@ -18,6 +18,11 @@ def librosa_log_mel(audio, window="hamming", padding="reflect", power=1, htk=Tru
         y=audio, sr=44100, n_fft=2048, hop_length=1024, window=window, pad_mode=padding, power=power, n_mels=64, htk=htk
     )
     return np.log(mel + 2.0**-52)
+
+
+def load_clip(path, settings):
+    with open_audio(path) as audio:
+        return read_cut(audio, 0, settings)
 
 
 def features_of(path, settings):
@@ -61,7 +66,9 @@ def test_the_planned_frame_count_is_the_real_one(fft, hop, samples):
 
 
 def transformed(train, x, device, **treatment):
-    statistics = Statistics({name: np.array([clip_moments(c) for c in clips]) for name, clips in train.items()}, 7, "a")
+    statistics = Statistics(
+        {name: summarise(np.array([clip_moments(c) for c in clips])) for name, clips in train.items()}, 7, "a"
+    )
     clips = Clips.select(torch.from_numpy(x[None]), {device: [0]}, statistics, Treatment(**treatment))
     return clips.batch(torch.tensor([0]))[0, 0].numpy()
 

@@ -28,6 +28,7 @@ class TrainingIndex(IndexFile):
     source_labels: list[int]
     validation_rows: list[int]
     validation_labels: list[int]
+    parallel_kept: int = 0
 
 
 class EvaluationIndex(IndexFile):

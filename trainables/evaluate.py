@@ -11,7 +11,7 @@ from safetensors.numpy import save
 from asc.features.clips import Clips
 from asc.methods.inference import infer
 from asc.methods.scores import domains, score
-from asc.models.kaggle import Kaggle
+from asc.models.network import Network
 from asc.models.size import count_macs, count_parameters
 from trainables.dataset import EvaluationIndex
 from trainables.inputs import Inputs
@@ -46,7 +46,7 @@ def evaluate(pack: Pack, spec: EvaluateSpec) -> Iterator[dict[str, int]]:
         yield {member.key: 1}
 
 
-def _predict(model: Kaggle | None, by_device: list[Clips]) -> NDArray[np.float32] | None:
+def _predict(model: Network | None, by_device: list[Clips]) -> NDArray[np.float32] | None:
     if model is None:
         return None
     probabilities = torch.cat([infer(model, clips) for clips in by_device]).softmax(1)

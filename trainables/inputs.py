@@ -10,8 +10,9 @@ from safetensors.torch import load_file
 from asc.engine.backend import Backend
 from asc.features.cache import load_features
 from asc.features.clips import Clips, LabelledClips
-from asc.features.moments import Statistics
-from asc.models.kaggle import Kaggle
+from asc.features.moments import Statistics, summarise
+from asc.models.building import build_network
+from asc.models.network import Network
 from asc.settings import Precision
 from trainables.dataset import TrainingIndex
 from trainables.stages import Member, Pack
@@ -29,7 +30,7 @@ class Inputs:
         folder = self.store.features(self.index.features)
         self.features = _shared_features(folder, self.backend.device)
         self.moments = np.load(folder / "moments.npy", mmap_mode="r")
-        trained_on = {device: self.moments[rows] for device, rows in self.index.rows.items()}
+        trained_on = {device: summarise(self.moments[rows]) for device, rows in self.index.rows.items()}
         self.statistics = Statistics(trained_on, pack.spec.features.frames, self.index.source)
 
     def clips(self, rows: dict[str, list[int]]) -> Clips:
@@ -44,10 +45,16 @@ class Inputs:
     def target(self) -> Clips:
         return self.clips({device: rows for device, rows in self.index.rows.items() if device != self.index.source})
 
-    def new_model(self) -> Kaggle:
-        return Kaggle(self.pack.spec.model, self.pack.spec.features, len(self.index.classes))
+    def new_model(self) -> Network:
+        spec = self.pack.spec
+        return build_network(
+            spec.model,
+            spec.features,
+            len(self.index.classes),
+            self.store.code(spec.model_code) if spec.model_code else None,
+        )
 
-    def model(self, member: Member) -> Kaggle | None:
+    def model(self, member: Member) -> Network | None:
         """Fresh for a first stage, else its parent's. None if the parent diverged and left no weights."""
         model = self.backend.build(self.new_model, member.seed, "model")
         if member.parent is not None:

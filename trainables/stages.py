@@ -9,6 +9,9 @@ from asc.settings import AdaptSettings, FeatureSettings, ModelSettings, Precisio
 Kind = Literal["pretrain", "adapt", "evaluate"]
 Part = Literal["source", "target", "test"]
 
+CodeKey = Annotated[str | None, Field(exclude_if=lambda key: key is None)]
+"""Names the source of a user's module in the store."""
+
 
 class BaseSpec(Settings):
     version: ClassVar[int]
@@ -16,6 +19,7 @@ class BaseSpec(Settings):
 
     features: FeatureSettings
     model: ModelSettings
+    model_code: CodeKey = None
     treatment: Treatment
 
 
@@ -38,7 +42,8 @@ class AdaptSpec(BaseSpec):
     version: ClassVar[int] = 1
     kind: Literal["adapt"] = "adapt"
     precision: Precision
-    adaptation: Literal["ADA", "CADA"]
+    adaptation: str
+    method_code: CodeKey = None
     adapt: AdaptSettings
 
     @property

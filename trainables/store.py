@@ -52,6 +52,9 @@ class Store:
     def corpus(self, key: str) -> Path:
         return self.root / "corpora" / key
 
+    def code(self, key: str) -> Path:
+        return self.root / "code" / key
+
     def finished(self) -> set[str]:
         return set(self._names("stages"))
 

@@ -8,13 +8,13 @@ from safetensors.torch import save
 from asc.engine.lanes import open_lane
 from asc.engine.pack import train_pack
 from asc.engine.training import Training
-from asc.models.kaggle import Kaggle
+from asc.models.network import Network
 from trainables.inputs import Inputs
 from trainables.outputs import Draft
 from trainables.store import WEIGHTS
 
 
-def train_members(inputs: Inputs, start: Callable[[Kaggle, int], Training]) -> Iterator[dict[str, int]]:
+def train_members(inputs: Inputs, start: Callable[[Network, int], Training]) -> Iterator[dict[str, int]]:
     """Yield, after each epoch, how many epochs each seed has behind it."""
     clock = time.perf_counter()
     drafts, lanes = [], []

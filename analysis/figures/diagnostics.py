@@ -91,7 +91,7 @@ def spectra_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
         for at, (device, spectrum) in enumerate(zip(devices, spectra, strict=True)):
             (lines[device],) = axes.plot(spectrum, color=COLOURS[at % len(COLOURS)], linestyle=("-", "--", ":")[at % 3])
         # Zoomed in, a gap that is all but closed would look as wide as ever.
-        reach = 0.55 * max(np.ptp(spectra), np.ptp(shown[0][2]), 1e-3)
+        reach = 0.55 * max(float(np.ptp(spectra)), float(np.ptp(shown[0][2])), 1e-3)
         middle = (spectra.min() + spectra.max()) / 2
         axes.set(title=title, ylim=(middle - reach, middle + reach))
         axes.tick_params(labelsize=5, length=2)

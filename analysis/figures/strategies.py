@@ -15,6 +15,7 @@ from analysis.results import Arm
 from analysis.wording import number
 
 MARKERS = dict(zip(ADAPTATIONS, "os^", strict=True))
+OTHER_MARKER = "P"
 MAX_LABELS = 30
 
 
@@ -46,7 +47,7 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
         axes.plot(
             x,
             y,
-            MARKERS[point.method.adaptation],
+            MARKERS.get(point.method.adaptation, OTHER_MARKER),
             color=colour,
             markersize=4,
             markeredgewidth=0.8,
@@ -112,6 +113,8 @@ def _legend(figure: Figure, methods: list[Method]) -> None:
         for name, marker in MARKERS.items()
         if name in adaptations
     ]
+    if adaptations - MARKERS.keys():
+        keys.append(key("own method", OTHER_MARKER, GREY, GREY))
     if any(method.late for method in methods):
         keys.append(key("+ at inference", "s", GREY, "white"))
     figure.legend(handles=keys, loc="outside lower center", ncols=5, handletextpad=0, columnspacing=0.5)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from asc.settings import FeatureSettings
 
-# Audio beyond the clip's end that the resampling filter still reaches.
-RESAMPLING_MARGIN_SECONDS = 0.25
+# Of the clip length. Anything shorter would be mostly padding.
+SHORTEST_SHARE = 0.5
 
 
 class UnreadableAudio(Exception):
@@ -33,19 +33,26 @@ def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
 
 
 def read_samples(audio: soundfile.SoundFile, seconds: float) -> NDArray[np.float32]:
-    """The first `seconds`, as frames × channels."""
+    """The next `seconds`, as frames × channels."""
     samples: NDArray[np.float32] = audio.read(round(seconds * audio.samplerate), dtype="float32", always_2d=True)
     if not samples.size or not np.isfinite(samples).all():
-        raise UnreadableAudio("undecodable (its samples are not finite numbers)")
+        raise UnreadableAudio("undecodable (it ends early, or its samples are not finite numbers)")
     return samples
 
 
-def load_clip(path: Path, settings: FeatureSettings) -> NDArray[np.float32]:
+def count_cuts(duration: float, seconds: float) -> int:
+    """A recording gives one clip per clip length. A last piece counts if it is at least half of one."""
+    return max(1, int(duration / seconds + 1 - SHORTEST_SHARE))
+
+
+def read_cut(audio: soundfile.SoundFile, cut: int, settings: FeatureSettings) -> NDArray[np.float32]:
     """Mono audio at the feature rate, cropped or zero-padded at its end to the clip length."""
-    with open_audio(path) as audio:
-        samples, rate = read_samples(audio, settings.seconds + RESAMPLING_MARGIN_SECONDS), audio.samplerate
+    start = round(cut * settings.seconds * audio.samplerate)
+    if start != audio.tell():
+        audio.seek(start)
+    samples = read_samples(audio, settings.seconds)
     # Adding whole channels is several times faster than a mean along the short axis.
     mono = sum(samples.T[1:], start=samples[:, 0]) / np.float32(samples.shape[1])
-    if rate != settings.sample_rate:
-        mono = soxr.resample(mono, rate, settings.sample_rate, quality="HQ")
+    if audio.samplerate != settings.sample_rate:
+        mono = soxr.resample(mono, audio.samplerate, settings.sample_rate, quality="HQ")
     return np.pad(mono[: settings.samples], (0, max(0, settings.samples - len(mono))))

@@ -3,19 +3,27 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3")
+
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    name: str
-    """The path below the corpus folder, with forward slashes."""
+    path: str
+    """From the corpus folder, with forward slashes."""
     device: str
     label: str | None
     moment: str
     """Equal for parallel clips: one sound, recorded by several devices."""
     segment: str
-    """Where and when it was recorded, without the label. Hold-out and order derive from this."""
+    """The clips of one segment stay on one side of the hold-out. It never derives from the label column."""
     group: str
-    """The recording location. Its clips are not independent."""
+    """Its clips are not independent: a recording location, or one long recording."""
+    cut: int = 0
+    """Which clip-length piece of its file this is."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}#{self.cut}" if self.cut else self.path
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,24 @@ class Corpus:
     root: Path
     train: tuple[Clip, ...]
     test: tuple[Clip, ...]
+    validation: tuple[Clip, ...] = ()
+    """Given by the user. A device with none has a share of its training clips held out."""
+    unused: tuple[Clip, ...] = ()
+    """Unlabelled clips that belong with test clips, and so can serve neither side."""
 
     @property
-    def names(self) -> list[str]:
-        return [clip.name for clip in (*self.train, *self.test)]
+    def clips(self) -> tuple[Clip, ...]:
+        return (*self.train, *self.validation, *self.test, *self.unused)
+
+    @property
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys(clip.path for clip in self.clips))
+
+
+def audio_files(folder: Path) -> list[Path]:
+    """Hidden files are left out: macOS leaves a `._name.wav` beside each clip that it copies."""
+    found = []
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith((".", "__MACOSX")):
+            found += audio_files(path) if path.is_dir() else [path] * (path.suffix.casefold() in AUDIO_SUFFIXES)
+    return found

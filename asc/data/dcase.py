@@ -4,34 +4,28 @@ import posixpath
 from collections import Counter
 from pathlib import Path
 
-from asc.data.corpus import Clip, Corpus
+from asc.data.corpus import AUDIO_SUFFIXES, Clip, Corpus
 from asc.data.tables import column_name, read_rows
 from asc.errors import InputError
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3")
 NAME_FORM = "scene-city-location-segment-device.wav"
 
 
-def read_dcase(folder: Path) -> Corpus:
+def read_dcase(root: Path) -> Corpus:
     """Only the lists of fold 1 count: the metadata also names clips that belong to neither side."""
-    root = _find_root(folder)
     train, test = (_read_list(_find_list(root, part)) for part in ("train", "evaluate"))
     corpus = Corpus(root, train, test)
-    if repeated := [name for name, count in Counter(corpus.names).items() if count > 1]:
+    if repeated := [name for name, count in Counter(clip.path for clip in corpus.clips).items() if count > 1]:
         raise InputError(f"The lists of {root} name these clips more than once:", repeated)
     return corpus
 
 
-def _find_root(folder: Path) -> Path:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder.")
+def find_dcase_root(folder: Path) -> Path | None:
     # The archives unpack into a folder of their own, so users often name its parent.
     found = list(folder.glob("evaluation_setup")) or sorted(folder.glob("*/evaluation_setup"))
-    if not found:
-        raise InputError(f"{folder} is not a DCASE corpus: it has no evaluation_setup folder.")
     if len(found) > 1:
         raise InputError(f"{folder} holds several corpora. Name one:", (str(setup.parent) for setup in found))
-    return found[0].parent.resolve()
+    return found[0].parent.resolve() if found else None
 
 
 def _find_list(root: Path, part: str) -> Path:
@@ -70,7 +64,7 @@ def _parse(name: str, label: str) -> Clip | None:
     if len(parts) not in (5, 6):
         return None
     return Clip(
-        name=name,
+        path=name,
         device=parts[-1].casefold(),
         label=column_name(label) or None,
         moment="-".join(parts[:-1]),

@@ -1,5 +1,6 @@
 """The split of Olvera, Vincent and Gasso (ICASSP 2022): parallel source clips dropped, a share held out."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,10 @@ class Split:
     validation: dict[str, list[Clip]]
     test: dict[str, list[Clip]]
     dropped: int
+    parallel_kept: int
+    """Source training clips that are parallel to a target clip, and were kept all the same."""
+    unused: int
+    """Unlabelled clips of the source, or of a test group."""
 
     @property
     def seen_targets(self) -> list[str]:
@@ -32,34 +37,55 @@ class Split:
     def unseen(self) -> list[str]:
         return [device for device in self.test if device not in self.train]
 
+    @property
+    def parts(self) -> dict[str, dict[str, list[Clip]]]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
     def sizes(self) -> dict[str, dict[str, int]]:
-        parts = {"train": self.train, "validation": self.validation, "test": self.test}
-        return {name: {device: len(clips) for device, clips in part.items()} for name, part in parts.items()}
+        return {name: {device: len(clips) for device, clips in part.items()} for name, part in self.parts.items()}
 
 
 def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
-    listed, tested = _by_device(corpus.train), _by_device(corpus.test)
+    listed, given, tested = map(_by_device, (corpus.train, corpus.validation, corpus.test))
     source, targets = _choose_devices(listed, tested, settings)
 
+    labelled = [clip for clip in listed[source] if clip.label is not None]
     parallel = {clip.moment for device in targets for clip in listed.get(device, ())}
-    kept = [clip for clip in listed[source] if settings.keep_parallel or clip.moment not in parallel]
-    if not kept:
+    kept = [clip for clip in labelled if clip.moment not in parallel]
+    lost = sorted({str(clip.label) for clip in labelled} - {clip.label for clip in kept})
+    if lost and settings.keep_parallel is False:
         raise InputError(
-            f"Every training clip of the source device {source!r} is parallel to a target clip, and so is dropped. "
+            f"Every source training clip of {', '.join(lost)} is parallel to a target clip, and so is dropped. "
             "Set data.keep_parallel to true to keep them."
         )
-    test = {device: sorted(tested[device], key=lambda c: c.name) for device in (source, *targets) if device in tested}
-    classes = _classes(kept, [clip for clips in test.values() for clip in clips])
+    parallel_clips = len(labelled) - len(kept)
+    if lost or settings.keep_parallel is True:
+        kept = labelled
+    test = {
+        device: sorted(tested[device], key=lambda c: (c.path, c.cut))
+        for device in (source, *targets)
+        if device in tested
+    }
+    classes = _classes(kept, [*given.get(source, ()), *(clip for clips in test.values() for clip in clips)])
 
-    share = Fraction(str(settings.holdout))
     train, validation = {}, {}
-    train[source], validation[source] = _hold_out_by_class(_shuffled(kept, settings.split_seed), share)
-    for device in targets:
-        if device in listed:
-            clips = [replace(clip, label=None) for clip in _shuffled(listed[device], settings.split_seed)]
-            held = int(share * len(clips))
-            train[device], validation[device] = clips[held:], clips[:held]
-    return Split(classes, source, train, validation, test, len(listed[source]) - len(kept))
+    for device in (device for device in (source, *targets) if device in listed):
+        clips, held = (
+            _shuffled(own if device == source else [replace(clip, label=None) for clip in own], settings.split_seed)
+            for own in (kept if device == source else listed[device], given.get(device, []))
+        )
+        train[device], validation[device] = (clips, held) if held else _hold_out(clips, Fraction(str(settings.holdout)))
+    dropped = len(labelled) - len(kept)
+    return Split(
+        classes,
+        source,
+        train,
+        validation,
+        test,
+        dropped,
+        parallel_clips - dropped,
+        len(listed[source]) - len(labelled) + len(corpus.unused),
+    )
 
 
 def _by_device(clips: Sequence[Clip]) -> dict[str, list[Clip]]:
@@ -90,14 +116,14 @@ def _choose_devices(
     return source, targets
 
 
-def _classes(source_clips: list[Clip], test_clips: list[Clip]) -> tuple[str, ...]:
-    if unlabelled := [clip.name for clip in (*source_clips, *test_clips) if clip.label is None]:
-        raise InputError("Source training clips and test clips need labels. These have none:", unlabelled)
-    classes = tuple(sorted({str(clip.label) for clip in source_clips}))
+def _classes(trained: list[Clip], scored: list[Clip]) -> tuple[str, ...]:
+    if unlabelled := [clip.name for clip in scored if clip.label is None]:
+        raise InputError("Test clips and source validation clips need labels. These have none:", unlabelled)
+    classes = tuple(sorted({str(clip.label) for clip in trained}, key=str.casefold))
     if len(classes) < 2:
-        raise InputError(f"The source training clips have only one class, {classes[0]!r}.")
-    if unknown := [f"{clip.name}: {clip.label}" for clip in test_clips if clip.label not in classes]:
-        raise InputError("No source training clip has the label of these test clips:", unknown)
+        raise InputError(f"The source training clips need at least two classes, and have {len(classes)}.")
+    if unknown := [f"{clip.name}: {clip.label}" for clip in scored if clip.label not in classes]:
+        raise InputError("No source training clip has the label of these clips:", unknown)
     return classes
 
 
@@ -106,16 +132,23 @@ def _shuffled(clips: list[Clip], seed: int) -> list[Clip]:
     return sorted(clips, key=lambda clip: (digest(seed, clip.segment), clip.moment.partition("-")[2], clip.name))
 
 
-def _hold_out_by_class(clips: list[Clip], share: Fraction) -> tuple[list[Clip], list[Clip]]:
-    counts = Counter(str(clip.label) for clip in clips)
-    quota = {label: int(share * count) for label, count in counts.items()}
-    # The largest remainders make up the total, but no class gives up its last clip.
-    spare = sorted((c for c in counts if quota[c] + 1 < counts[c]), key=lambda c: (-(share * counts[c] % 1), c))
+def _hold_out(clips: list[Clip], share: Fraction) -> tuple[list[Clip], list[Clip]]:
+    """Whole segments, stratified by whatever labels the clips have. No class gives up its last training clip."""
+    left = Counter(str(clip.label) for clip in clips)
+    quota = {label: int(share * count) for label, count in left.items()}
+    # The largest remainders make up the total.
+    spare = sorted((c for c in left if quota[c] + 1 < left[c]), key=lambda c: (-(share * left[c] % 1), c))
     for label in spare[: int(share * len(clips)) - sum(quota.values())]:
         quota[label] += 1
     train: list[Clip] = []
     held: list[Clip] = []
-    for clip in clips:
-        quota[str(clip.label)] -= 1
-        (held if quota[str(clip.label)] >= 0 else train).append(clip)
+    for _, grouped in itertools.groupby(clips, lambda clip: clip.segment):
+        segment = list(grouped)
+        counts = Counter(str(clip.label) for clip in segment)
+        if any(quota[label] > 0 for label in counts) and all(count < left[label] for label, count in counts.items()):
+            held += segment
+            left.subtract(counts)
+            quota |= {label: quota[label] - count for label, count in counts.items()}
+        else:
+            train += segment
     return train, held

@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from asc.engine.randomness import as_default
 from asc.engine.training import Training
 
 WARM_UP_STEPS = 3
@@ -18,8 +19,17 @@ class Lane:
         self.training = training
         self.steps: dict[str, Callable[[], None]] = {name: partial(training.iterate, name) for name in training.steps}
 
-    def active(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def active(self) -> Iterator[None]:
         """All work on this lane's tensors happens inside this context."""
+        training = self.training
+        with (
+            self._stream_context(),
+            as_default(training.stream("default")) if training.draws_randomly else nullcontext(),
+        ):
+            yield
+
+    def _stream_context(self) -> AbstractContextManager[object]:
         return nullcontext()
 
 
@@ -36,7 +46,7 @@ class CapturedLane(Lane):
                 training.rewind()
             self.steps = {name: self._record(step) for name, step in self.steps.items()}
 
-    def active(self) -> AbstractContextManager[object]:
+    def _stream_context(self) -> AbstractContextManager[object]:
         return torch.cuda.stream(self._stream)
 
     def _open(self) -> None:

@@ -25,9 +25,13 @@ class Training(ABC):
     modules: list[nn.Module]
     optimisers: list[torch.optim.Optimizer]
 
-    def __init__(self, backend: Backend, iterations_per_epoch: int, epochs: int) -> None:
+    draws_randomly = False
+    """Whether its steps use torch's default generator, as users' code may."""
+
+    def __init__(self, backend: Backend, seed: int, iterations_per_epoch: int, epochs: int) -> None:
         self.backend, self.iterations_per_epoch, self.epochs = backend, iterations_per_epoch, epochs
-        self.epoch = 0
+        self.seed, self.epoch = seed, 0
+        self.streams: dict[str, torch.Generator] = {}
         self.diverged = False
         self._cursor = torch.zeros(1, dtype=torch.long, device=backend.device)
         self._loss_sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=backend.device))
@@ -48,6 +52,12 @@ class Training(ABC):
     @property
     def finished(self) -> bool:
         return self.diverged or self.epoch == self.epochs
+
+    def stream(self, name: str) -> torch.Generator:
+        """The seed's random stream of this name."""
+        if name not in self.streams:
+            self.streams[name] = self.backend.generator(self.seed, name)
+        return self.streams[name]
 
     def buffer(self, *shape: int, dtype: torch.dtype = torch.long) -> Tensor:
         """One entry of this shape for each iteration of an epoch."""

@@ -1,13 +1,14 @@
 """A corpus's log-mels as one memory-mapped array, which the workers of a node share through the page cache."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from asc.data.audio import UnreadableAudio, load_clip
-from asc.data.corpus import Corpus
+from asc.data.audio import UnreadableAudio, open_audio, read_cut
+from asc.data.corpus import Clip
 from asc.data.health import refuse_faults
 from asc.features.logmel import LogMel
 from asc.features.moments import clip_moments
@@ -15,32 +16,38 @@ from asc.parallel import Progress, map_clips
 from asc.settings import FeatureSettings
 
 
-def extract(corpus: Corpus, names: list[str], settings: FeatureSettings, folder: Path, progress: Progress) -> None:
-    """Write `logmel.npy` (clips × bands × frames) and each clip's `moments.npy`, in the order of `names`."""
+def extract(root: Path, clips: list[Clip], settings: FeatureSettings, folder: Path, progress: Progress) -> None:
+    """Write `logmel.npy` (clips × bands × frames) and each clip's `moments.npy`, in the order of `clips`."""
     log_mel = LogMel(settings)
-    shape = (len(names), settings.bands, settings.frames)
+    shape = (len(clips), settings.bands, settings.frames)
     header_bytes = np.lib.format.open_memmap(folder / "logmel.npy", "w+", np.float32, shape).offset
-    moments = np.empty((len(names), 2, settings.bands))
+    moments = np.empty((len(clips), 2, settings.bands))
+    rows_of = defaultdict(list)
+    for row, clip in enumerate(clips):
+        rows_of[clip.path].append(row)
 
-    def extract_clip(row: int) -> str | None:
+    def extract_file(path: str) -> str | None:
         try:
-            features = log_mel(load_clip(corpus.root / names[row], settings))
+            with open_audio(root / path) as audio:
+                # In order, since seeking in compressed audio is slow.
+                for row in sorted(rows_of[path], key=lambda row: clips[row].cut):
+                    features = log_mel(read_cut(audio, clips[row].cut, settings))
+                    moments[row] = clip_moments(features)
+                    # Writing through the map would keep every page in this process's memory.
+                    if os.pwrite(file.fileno(), features.data, header_bytes + row * features.nbytes) < features.nbytes:
+                        raise OSError(f"The disk that holds {folder} is full.")
         except UnreadableAudio as error:
             return str(error)
-        moments[row] = clip_moments(features)
-        # Writing through the map would keep every page in this process's memory.
-        if os.pwrite(file.fileno(), features.data, header_bytes + row * features.nbytes) < features.nbytes:
-            raise OSError(f"The disk that holds {folder} is full.")
         return None
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         with (folder / "logmel.npy").open("r+b") as file:
-            faults = map_clips(extract_clip, range(len(names)), "Extracting log-mels", progress)
+            faults = map_clips(extract_file, list(rows_of), "Extracting log-mels", progress)
     finally:
         torch.set_num_threads(threads)
-    refuse_faults(corpus, dict(zip(names, faults, strict=True)))
+    refuse_faults(root, dict(zip(rows_of, faults, strict=True)))
     np.save(folder / "moments.npy", moments)
 
 

@@ -1,7 +1,7 @@
 """Moment normalisation and matching (Olvera, Vincent and Gasso, ICASSP 2022), as an affine map per device and band."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,36 +31,57 @@ def clip_moments(features: NDArray[np.float32]) -> Array:
     return np.stack([features.mean(axis=1, dtype=np.float64), features.var(axis=1, dtype=np.float64)])
 
 
+class Summary(NamedTuple):
+    """A set of clips: each band's mean and variance (divisor n) over all their frames."""
+
+    clips: int
+    mean: Array
+    variance: Array
+
+
+def summarise(moments: Array, clips: Sequence[int] | None = None) -> Summary:
+    """Pool rows of `clip_moments`, each standing for one clip or for as many as `clips` says."""
+    mean = np.average(moments[:, 0], axis=0, weights=clips)
+    variance = np.average(moments[:, 1] + (moments[:, 0] - mean) ** 2, axis=0, weights=clips)
+    return Summary(sum(clips) if clips else len(moments), mean, variance)
+
+
 @dataclass(frozen=True)
 class Statistics:
-    """The `clip_moments` of every device's training clips."""
+    """Of every device's training clips."""
 
-    clips: Mapping[str, Array]
+    devices: Mapping[str, Summary]
     frames: int
     source: str
 
-    def of(self, *devices: str) -> Moments:
-        clips = np.concatenate([self.clips[device] for device in devices])
-        values = len(clips) * self.frames
-        variance = (clips[:, 1].mean(axis=0) + clips[:, 0].var(axis=0)) * values / (values - 1)
-        return Moments(clips[:, 0].mean(axis=0), np.maximum(np.sqrt(variance), MIN_DEVIATION))
-
-    def affine(self, treatment: Treatment, device: str) -> Affine:
+    def affine(self, treatment: Treatment, device: str, own: Summary | None = None) -> Affine:
+        """`own` gives the moments of a target device that training never saw."""
         if not treatment.standardize:
-            return self._transform(treatment, device)
-        mean, deviation = self.of(*self.clips)
-        shift, divisor = np.stack([mean, np.zeros_like(mean)]), np.stack([deviation, deviation**2])
-        standardised = {name: (clips - shift) / divisor for name, clips in self.clips.items()}
-        then = Statistics(standardised, self.frames, self.source)._transform(treatment, device)
+            return self._transform(treatment, device, own)
+        mean, deviation = self._moments(*self.devices.values())
+
+        def standardised(summary: Summary) -> Summary:
+            return Summary(summary.clips, (summary.mean - mean) / deviation, summary.variance / deviation**2)
+
+        scaled = replace(self, devices={name: standardised(summary) for name, summary in self.devices.items()})
+        then = scaled._transform(treatment, device, standardised(own) if own else None)
         return Affine(mean + then.centre * deviation, then.scale / deviation, then.offset)
 
-    def _transform(self, treatment: Treatment, device: str) -> Affine:
-        source = self.of(self.source)
+    def _moments(self, *summaries: Summary) -> Moments:
+        clips, mean, variance = summarise(np.array([one[1:] for one in summaries]), [one.clips for one in summaries])
+        values = clips * self.frames
+        return Moments(mean, np.maximum(np.sqrt(variance * values / (values - 1)), MIN_DEVIATION))
+
+    def _transform(self, treatment: Treatment, device: str, own: Summary | None) -> Affine:
+        source = self._moments(self.devices[self.source])
         zero, one = np.zeros_like(source.mean), np.ones_like(source.mean)
         normalization = (treatment.of_source() if device == self.source else treatment).normalization
         if normalization == "none":
             return Affine(zero, one, zero)
-        mean, deviation = source if device == self.source else self._of_target(treatment, device)
+        if device == self.source or treatment.setting == "dependent":
+            own = own or self.devices.get(device)
+        # An unseen device has only test audio, which must not shape the model, so it takes the shared moments.
+        mean, deviation = self._moments(own) if own else self._shared(treatment)
         return {
             "MN": Affine(mean, one, zero),
             "MVN": Affine(mean, 1 / deviation, zero),
@@ -69,10 +90,7 @@ class Statistics:
             "MNVM": Affine(mean, source.deviation / deviation, zero),
         }[normalization]
 
-    def _of_target(self, treatment: Treatment, device: str) -> Moments:
-        # An unseen device has only test audio, which must not shape the model, so it takes the shared moments.
-        if treatment.setting == "dependent" and device in self.clips:
-            return self.of(device)
-        targets = [name for name in self.clips if name != self.source]
-        mean, deviation = np.mean([self.of(name) for name in targets], axis=0)
-        return Moments(mean, self.of(*targets).deviation if treatment.deviation == "pooled" else deviation)
+    def _shared(self, treatment: Treatment) -> Moments:
+        targets = [summary for name, summary in self.devices.items() if name != self.source]
+        mean, deviation = np.mean([self._moments(target) for target in targets], axis=0)
+        return Moments(mean, self._moments(*targets).deviation if treatment.deviation == "pooled" else deviation)

@@ -4,7 +4,6 @@ After Olvera, Vincent and Gasso, ICASSP 2022. The extractor g starts as the pret
 critic h, while g* and the classifier f stay frozen.
 """
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -12,14 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asc.engine.backend import Backend
-from asc.engine.training import Training, Weights, descend, shuffle_into, snapshot
+from asc.engine.training import descend
 from asc.features.clips import Clips, LabelledClips
-from asc.methods.inference import infer, validate
-from asc.models.kaggle import Kaggle
+from asc.methods.adaptation import Adaptation
+from asc.methods.inference import infer
+from asc.models.network import Network
 from asc.settings import AdaptSettings
-
-# Validation only draws a curve here, so it need not cost every epoch.
-VALIDATION_POINTS = 30
 
 
 class Critic(nn.Module):
@@ -38,7 +35,7 @@ class Critic(nn.Module):
         return scores.float()
 
 
-def critic_loss(model: Kaggle, h: Critic, x_source: Tensor, x_target: Tensor, z_pretrained: Tensor) -> Tensor:
+def critic_loss(model: Network, h: Critic, x_source: Tensor, x_target: Tensor, z_pretrained: Tensor) -> Tensor:
     """mean h(φ(g*(x_s))) − mean h(φ(g(x_t)))"""
     with torch.no_grad():
         # The source clips pass through g too: batch norm mixes the domains at every iteration.
@@ -48,17 +45,17 @@ def critic_loss(model: Kaggle, h: Critic, x_source: Tensor, x_target: Tensor, z_
     return loss
 
 
-def extractor_loss(model: Kaggle, h: Critic, x_source: Tensor, x_target: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+def extractor_loss(model: Network, h: Critic, x_source: Tensor, x_target: Tensor, y: Tensor, weight: Tensor) -> Tensor:
     """mean h(φ(g(x_t))) + CE(f(g(x_s)), y_s)"""
     z_source, z_target = model.extractor(torch.cat([x_source, x_target])).chunk(2)
     adversarial: Tensor = h(z_target, model.classifier).mean()
     return adversarial + weight * functional.cross_entropy(model.classifier(z_source), y)
 
 
-class AdversarialAdaptation(Training):
+class AdversarialAdaptation(Adaptation):
     def __init__(
         self,
-        model: Kaggle,
+        model: Network,
         source: LabelledClips,
         target: Clips,
         validation: LabelledClips,
@@ -67,12 +64,10 @@ class AdversarialAdaptation(Training):
         backend: Backend,
         seed: int,
     ) -> None:
-        super().__init__(backend, len(source) // settings.batch, settings.epochs)
-        self.model, self.source, self.target, self.validation = model, source, target, validation
-        self.settings = settings
+        super().__init__(model, source, target, validation, settings, backend, seed)
         # g* never changes, so its outputs stand in for it.
         self.pretrained_embeddings = infer(model.extractor, source.clips)
-        model.classifier.requires_grad_(False)
+        model.classifier.requires_grad_(False).eval()
         self.critic = backend.build(
             lambda: Critic(model.embedding_size, model.classes, settings.critic_hidden, conditional), seed, "critic"
         )
@@ -82,10 +77,6 @@ class AdversarialAdaptation(Training):
         self.source_weight = torch.tensor(settings.source_weight, device=backend.device)
         self.steps = {"critic_loss": self.critic_step, "extractor_loss": self.extractor_step}
         self.modules, self.optimisers = [model, self.critic], [self.critic_optimiser, self.extractor_optimiser]
-
-        self.source_stream = backend.generator(seed, "adapt source batches")
-        self.target_stream = backend.generator(seed, "adapt target batches")
-        self.source_order, self.target_order = self.buffer(settings.batch), self.buffer(settings.batch)
 
     def critic_step(self) -> Tensor:
         index, x_source, x_target = self._begin_step(train_critic=True)
@@ -102,22 +93,13 @@ class AdversarialAdaptation(Training):
     def _begin_step(self, train_critic: bool) -> tuple[Tensor, Tensor, Tensor]:
         for parameter in self.critic.parameters():
             parameter.requires_grad_(train_critic).detach().clamp_(-self.settings.clip, self.settings.clip)
-        index = self.current(self.source_order)
-        return index, self.source.clips.batch(index), self.target.batch(self.current(self.target_order))
+        return self.batches()
 
     def draw_epoch(self) -> Sequence[str]:
-        shuffle_into(self.source_order, len(self.source), self.source_stream)
-        shuffle_into(self.target_order, len(self.target), self.target_stream)
+        self.shuffle()
         first = self.epoch * self.iterations_per_epoch + 1 - self.settings.warmup
         cycle = self.settings.critic_steps + 1
         return [
             "extractor_loss" if since_warmup > 0 and since_warmup % cycle == 0 else "critic_loss"
             for since_warmup in range(first, first + self.iterations_per_epoch)
         ]
-
-    def review_epoch(self) -> dict[str, float]:
-        due = (self.epochs - self.epoch) % math.ceil(self.epochs / VALIDATION_POINTS) == 0
-        return validate(self.model, self.validation) if due else {}
-
-    def weights(self) -> Weights | None:
-        return None if self.diverged else snapshot(self.model)

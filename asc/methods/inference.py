@@ -12,10 +12,11 @@ BATCH = {"cpu": 16, "cuda": 256}
 
 @torch.no_grad()
 def infer(module: nn.Module, clips: Clips) -> Tensor:
-    was_training = module.training
+    modes = [(part, part.training) for part in module.modules()]
     module.eval()
     outputs = torch.cat([module(batch) for batch in clips.in_order(BATCH[clips.rows.device.type])])
-    module.train(was_training)
+    for part, mode in modes:
+        part.training = mode
     return outputs
 
 

@@ -11,34 +11,35 @@ from asc.engine.backend import Backend
 from asc.engine.training import Training, Weights, descend, shuffle_into, snapshot
 from asc.features.clips import LabelledClips
 from asc.methods.inference import validate
-from asc.models.kaggle import Kaggle
+from asc.models.network import Network
 from asc.settings import PretrainSettings
 
 
-def source_loss(model: Kaggle, x: Tensor, y: Tensor, keep: Tensor) -> Tensor:
+def source_loss(model: Network, x: Tensor, y: Tensor, keep: Tensor) -> Tensor:
     return functional.cross_entropy(model(x, keep), y)
 
 
 class Pretraining(Training):
     def __init__(
         self,
-        model: Kaggle,
+        model: Network,
         source: LabelledClips,
         validation: LabelledClips,
         settings: PretrainSettings,
         backend: Backend,
         seed: int,
     ) -> None:
-        super().__init__(backend, len(source) // settings.batch, settings.epochs)
+        super().__init__(backend, seed, len(source) // settings.batch, settings.epochs)
         self.model, self.source, self.validation, self.settings = model, source, validation, settings
+        self.draws_randomly = model.draws_randomly
         self.optimiser = backend.optimiser(settings.optimizer, model.parameters(), settings.lr)
         self.loss = backend.prepare(source_loss)
         self.steps, self.modules, self.optimisers = {"train_loss": self.step}, [model], [self.optimiser]
 
-        self.batch_stream = backend.generator(seed, "pretrain batches")
-        self.dropout_stream = backend.generator(seed, "pretrain dropout")
+        self.batch_stream = self.stream("pretrain batches")
+        self.dropout_stream = self.stream("pretrain dropout")
         self.order = self.buffer(settings.batch)
-        self.keep = self.buffer(settings.batch, *model.classifier.mask_shape, dtype=torch.bool)
+        self.keep = self.buffer(settings.batch, *model.mask_shape, dtype=torch.bool)
 
         self.best: Weights | None = None
         self.best_accuracy, self.best_epoch = -1.0, 0
@@ -50,7 +51,7 @@ class Pretraining(Training):
 
     def draw_epoch(self) -> Sequence[str]:
         shuffle_into(self.order, len(self.source), self.batch_stream)
-        self.keep.bernoulli_(self.model.classifier.keep_rate, generator=self.dropout_stream)
+        self.keep.bernoulli_(self.model.keep_rate, generator=self.dropout_stream)
         return ["train_loss"] * self.iterations_per_epoch
 
     def review_epoch(self) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from asc.models.folding import InputConv2d
+from asc.models.network import Network
 from asc.models.shapes import embedding_size, kaggle_blocks
 from asc.settings import FeatureSettings, ModelSettings
 
@@ -15,7 +16,6 @@ class Classifier(nn.Module):
         self.hidden = nn.ModuleList([nn.Linear(inputs, settings.hidden), nn.Linear(settings.hidden, settings.hidden)])
         self.output = nn.Linear(settings.hidden, classes)
         self.keep_rate = 1 - settings.dropout
-        self.mask_shape = (len(self.hidden), settings.hidden)
 
     def forward(self, z: Tensor, keep: Tensor | None = None) -> Tensor:
         for depth, layer in enumerate(self.hidden):
@@ -26,7 +26,7 @@ class Classifier(nn.Module):
         return logits
 
 
-class Kaggle(nn.Module):
+class Kaggle(Network):
     def __init__(self, settings: ModelSettings, features: FeatureSettings, classes: int) -> None:
         super().__init__()
         self.classes = classes
@@ -43,8 +43,9 @@ class Kaggle(nn.Module):
             else:
                 layers.append(nn.ReLU())
         self.extractor = nn.Sequential(*layers, nn.Flatten())
-        self.classifier = Classifier(self.embedding_size, settings, classes)
+        self.classifier = classifier = Classifier(self.embedding_size, settings, classes)
+        self.mask_shape, self.keep_rate = (len(classifier.hidden), settings.hidden), classifier.keep_rate
 
-    def forward(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
-        logits: Tensor = self.classifier(self.extractor(x), keep)
+    def classify(self, z: Tensor, keep: Tensor | None = None) -> Tensor:
+        logits: Tensor = self.classifier(z, keep)
         return logits

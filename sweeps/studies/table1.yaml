@@ -19,7 +19,7 @@ grid:                                  # any setting can be an axis, such as ada
 
 data:
   holdout: 0.1                         # share of each device's training clips kept for validation
-  keep_parallel: false                 # true keeps the source clips that a target device also recorded
+  keep_parallel: auto                  # source clips that a target device also recorded are dropped; true keeps them
 pretrain: {optimizer: adam, lr: 5e-5, batch: 16, epochs: 500, patience: 21, keep: best}
 adapt: {lr: 5e-5, batch: 16, epochs: 300, warmup: 115, critic_steps: 4, clip: 0.01}
 

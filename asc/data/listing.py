@@ -1,0 +1,85 @@
+"""A user's own recordings, listed by a manifest or by a `device/label/clip` folder tree."""
+
+import os
+import posixpath
+import unicodedata
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from asc.data.corpus import audio_files
+from asc.data.tables import read_table
+from asc.errors import InputError
+
+COLUMNS = {"path", "label", "device"}
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluate", "evaluation"), "test"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    path: str
+    device: str
+    label: str | None
+    split: str | None = None
+    group: str | None = None
+
+
+def read_manifest(path: Path) -> list[Recording]:
+    lines, columns = read_table(path, lambda names: names >= COLUMNS, "the columns path, label and device")
+    blank, root = [""] * len(lines), path.parent.resolve()
+    splits, groups = columns.get("split", blank), columns.get("group", blank)
+    recordings, line_of = [], dict[str, int]()
+    for line, file, device, label, split, group in zip(
+        lines, columns["path"], columns["device"], columns["label"], splits, groups, strict=True
+    ):
+        if not file or not device:
+            raise InputError(f"{path}, line {line}: the {'device' if file else 'path'} is empty.")
+        if split.casefold() not in SPLITS and (split or splits != blank):
+            raise InputError(f"{path}, line {line}: the split {split!r} is not train, validation or test.")
+        file = posixpath.normpath(file.replace("\\", "/"))
+        file = os.path.relpath(file, root) if file.startswith("/") else file
+        if line_of.setdefault(file, line) != line:
+            raise InputError(f"{path}, line {line}: {file} is already listed on line {line_of[file]}.")
+        recordings.append(
+            Recording(file, _folded(device), label or None, SPLITS.get(split.casefold()), _folded(group) or None)
+        )
+    if not recordings:
+        raise InputError(f"{path} lists no clips.")
+    return _one_spelling_per_label(recordings)
+
+
+def read_tree(folder: Path) -> list[Recording]:
+    """A clip directly in its device's folder is unlabelled."""
+    paths = [path.relative_to(folder) for path in audio_files(folder)]
+    if not any(len(path.parts) > 2 for path in paths):
+        raise InputError(
+            f"{folder} is not a corpus: it has neither an evaluation_setup folder nor audio in device/label/ folders."
+        )
+    if misplaced := [str(path) for path in paths if len(path.parts) not in (2, 3)]:
+        raise InputError(
+            f"These files of {folder} lie neither in a device/label/ folder nor in a device/ folder:", misplaced
+        )
+    return _one_spelling_per_label(
+        [
+            Recording(path.as_posix(), _folded(path.parts[0]), path.parts[1] if len(path.parts) > 2 else None)
+            for path in paths
+        ]
+    )
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def _one_spelling_per_label(recordings: list[Recording]) -> list[Recording]:
+    """`Park` and `park` are one class, named by the commoner spelling."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for recording in recordings:
+        if recording.label:
+            spellings[_folded(recording.label)][" ".join(unicodedata.normalize("NFC", recording.label).split())] += 1
+    usual = {folded: max(sorted(counts, reverse=True), key=counts.__getitem__) for folded, counts in spellings.items()}
+    return [replace(recording, label=recording.label and usual[_folded(recording.label)]) for recording in recordings]

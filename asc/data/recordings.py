@@ -1,0 +1,103 @@
+"""From a user's recordings to a corpus: cut into clips and, unless the user has, split into training and test."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from asc.data.audio import count_cuts
+from asc.data.corpus import Clip, Corpus
+from asc.data.listing import Recording
+from asc.digest import digest
+from asc.errors import InputError
+from asc.settings import DataSettings
+
+
+def make_corpus(
+    root: Path, recordings: list[Recording], durations: Mapping[str, float], seconds: float, settings: DataSettings
+) -> Corpus:
+    sides: dict[str | None, list[Clip]] = defaultdict(list)
+    for recording, unit in zip(recordings, _units(recordings), strict=True):
+        for cut in range(count_cuts(durations[recording.path], seconds)):
+            sides[recording.split].append(
+                Clip(recording.path, recording.device, recording.label, f"{_moment(recording)}#{cut}", unit, unit, cut)
+            )
+    if None in sides:
+        return _split(root, sides[None], settings)
+    if not sides["train"] or not sides["test"]:
+        raise InputError(
+            "The split column needs both train and test rows. Leave it out to have the clips split for you."
+        )
+    groups = [
+        {one.group for one in recordings if one.group and (one.split == "test") == tested} for tested in (False, True)
+    ]
+    if shared := sorted(groups[0] & groups[1]):
+        raise InputError("These groups have clips in both training and test, which would inflate every score:", shared)
+    return Corpus(root, tuple(sides["train"]), tuple(sides["test"]), tuple(sides["validation"]))
+
+
+def _moment(recording: Recording) -> str:
+    """Recordings are parallel when their paths differ only in the device's name and the file type."""
+    stem = posixpath.splitext(recording.path)[0].casefold()
+    folders, name = posixpath.split(stem)
+    device = re.escape(recording.device)
+    # In a file name only at either end: a device `a` must not match inside `take-a-2`.
+    name = re.sub(rf"^{device}(?=[\W_])|(?<=[\W_]){device}$", "*", name)
+    return posixpath.join(re.sub(rf"(?<![^\W_]){device}(?![^\W_])", "*", folders), name)
+
+
+def _units(recordings: list[Recording]) -> list[str]:
+    """For each recording, the name of all that must stay with it: through its group, or by being parallel."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    moments = [_moment(recording) for recording in recordings]
+    linked, first_of = DisjointSet(moments), dict[str, str]()
+    for recording, moment in zip(recordings, moments, strict=True):
+        if recording.group:
+            linked.merge(moment, first_of.setdefault(recording.group, moment))
+    names = {linked[next(iter(unit))]: min(unit) for unit in linked.subsets()}
+    return [names[linked[moment]] for moment in moments]
+
+
+def _split(root: Path, clips: list[Clip], settings: DataSettings) -> Corpus:
+    """Whole units go to the test set while that brings each class of each device closer to its share."""
+    units: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
+    for clip in clips:
+        if clip.label is not None:
+            units[clip.segment][clip.device, clip.label] += 1
+    total = Counter((clip.device, clip.label) for clip in clips)
+    taken: Counter[tuple[str, str]] = Counter()
+    tested = set()
+
+    def improves(stratum: tuple[str, str], added: int) -> float:
+        short = settings.test_share * total[stratum] - taken[stratum]
+        return (short**2 - (short - added) ** 2) / total[stratum]
+
+    # Units on many devices go first, since nothing else can fill the rare devices' shares.
+    order = sorted(
+        units, key=lambda name: (-len({device for device, _ in units[name]}), digest(settings.split_seed, "test", name))
+    )
+
+    def take(name: str) -> None:
+        if all(taken[stratum] + added < total[stratum] for stratum, added in units[name].items()):
+            tested.add(name)
+            taken.update(units[name])
+
+    for name in order:
+        if sum(improves(*item) for item in units[name].items()) > 0:
+            take(name)
+    # A class that is still untested gets its smallest unit.
+    for name in sorted(order, key=lambda name: units[name].total()):
+        if any(not taken[stratum] for stratum in units[name]):
+            take(name)
+    if not tested:
+        raise InputError(
+            "No group can go to the test set without taking a class out of training. Add recordings or groups."
+        )
+    return Corpus(
+        root,
+        train=tuple(clip for clip in clips if clip.segment not in tested),
+        test=tuple(clip for clip in clips if clip.segment in tested and clip.label is not None),
+        unused=tuple(clip for clip in clips if clip.segment in tested and clip.label is None),
+    )

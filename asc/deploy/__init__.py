@@ -1,0 +1,1 @@
+"""Trained models as portable folders, and labels for new audio."""

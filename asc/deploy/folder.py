@@ -1,0 +1,86 @@
+"""An exported model: JSON, safetensors and checksums. Nothing in it is a pickle."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from asc.errors import InputError
+from asc.settings import FeatureSettings, ModelSettings, Treatment
+
+FORMAT = 1
+CARD, CHECKSUMS, CODE = "model.json", "SHA256SUMS", "code"
+
+
+class DeviceMoments(BaseModel):
+    """Over all frames of a device's training clips, by band."""
+
+    clips: int
+    mean: list[float]
+    variance: list[float]
+
+
+class Versioned(BaseModel):
+    format: int = FORMAT
+
+
+class ModelCard(Versioned):
+    classes: list[str]
+    features: FeatureSettings
+    model: ModelSettings
+    treatment: Treatment
+    source: str
+    moments: dict[str, DeviceMoments]
+    unseen: list[str]
+    """The devices that the study tested but had no training clips of."""
+    seeds: list[int]
+    provenance: dict[str, Any]
+
+
+def weights_name(seed: int) -> str:
+    return f"seed-{seed}.safetensors"
+
+
+def seal(card: ModelCard, folder: Path) -> None:
+    """Add the card to a folder that holds the weights, and list every file as `sha256sum` does."""
+    (folder / CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+    lines = [
+        f"{_sha256(path)}  {path.relative_to(folder).as_posix()}\n"
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+    ]
+    (folder / CHECKSUMS).write_text("".join(lines), encoding="utf-8")
+
+
+def open_model(folder: Path) -> ModelCard:
+    if not (folder / CARD).is_file() or not (folder / CHECKSUMS).is_file():
+        raise InputError(
+            f"{folder} is not an exported model: it needs {CARD} and {CHECKSUMS}. Make one with `scenesweep export`."
+        )
+    lines = (folder / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
+    listed = {name: checksum for checksum, _, name in (line.partition("  ") for line in lines)}
+
+    def verify(names: list[str]) -> None:
+        if altered := [
+            name for name in names if not (folder / name).is_file() or listed.get(name) != _sha256(folder / name)
+        ]:
+            raise InputError(
+                f"{folder} was altered after its export. Export it again. These files are changed or missing:", altered
+            )
+
+    verify([CARD])
+    try:
+        if (found := Versioned.model_validate_json((folder / CARD).read_bytes()).format) > FORMAT:
+            raise InputError(f"{folder} has format {found}, and this scenesweep reads up to {FORMAT}. Upgrade it.")
+        card = ModelCard.model_validate_json((folder / CARD).read_bytes())
+    except ValidationError as error:
+        raise InputError(f"{folder / CARD} is not a model's description: {error}") from None
+    code = {path.relative_to(folder).as_posix() for path in folder.glob(f"{CODE}/**/*.py*")}
+    verify([*map(weights_name, card.seeds), *sorted(code | {name for name in listed if name.startswith(f"{CODE}/")})])
+    return card
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,97 @@
+"""Labels for new audio, by the features, transform and network that evaluation uses."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file
+
+from asc.data.audio import UnreadableAudio, count_cuts, open_audio, read_cut
+from asc.deploy.folder import CODE, open_model, weights_name
+from asc.engine.backend import Backend
+from asc.engine.hardware import best_device
+from asc.errors import InputError
+from asc.features.clips import Clips
+from asc.features.logmel import LogMel
+from asc.features.moments import Affine, Statistics, Summary, clip_moments, summarise
+from asc.methods.inference import BATCH, infer
+from asc.models.building import build_network
+from asc.settings import is_reference
+
+# With fewer clips, the mean spectrum says more about their scenes than about the recorder.
+MIN_CALIBRATION_CLIPS = 10
+
+
+class Prediction(NamedTuple):
+    path: Path
+    start: float
+    probabilities: NDArray[np.float32]
+
+
+class Predictor:
+    def __init__(self, folder: Path, trust_code: bool = False) -> None:
+        self.card = card = open_model(folder)
+        if is_reference(card.model.name) and not trust_code:
+            raise InputError(
+                f"{folder} holds the Python code of its network, {card.model.name}. Read {folder / CODE}, then "
+                "pass --trust-code to run it."
+            )
+        self.device = Backend.on(best_device(allow_gpu=True), "fp32").device
+        self.networks = []
+        for seed in card.seeds:
+            network = build_network(
+                card.model, card.features, len(card.classes), folder / CODE if is_reference(card.model.name) else None
+            )
+            network.load_state_dict(load_file(folder / weights_name(seed)))
+            self.networks.append(network.to(self.device, memory_format=torch.channels_last))  # type: ignore[call-overload]
+        summaries = {
+            name: Summary(own.clips, np.array(own.mean), np.array(own.variance)) for name, own in card.moments.items()
+        }
+        self.statistics = Statistics(summaries, card.features.frames, card.source)
+        self.log_mel = LogMel(card.features)
+
+    def known(self, recorder: str | None) -> Affine:
+        """With no name, the transform of a device that training never saw."""
+        names = [*self.card.moments, *self.card.unseen]
+        if recorder is not None and recorder.casefold() not in names:
+            raise InputError(
+                f"The model knows the devices {', '.join(names)}, not {recorder!r}. For a new one, use --calibrate."
+            )
+        return self.statistics.affine(self.card.treatment, (recorder or "").casefold())
+
+    def calibrated(self, paths: list[Path]) -> Affine:
+        """A new recorder's own moments. A model that was trained without any gets mean matching at inference."""
+        moments = np.array([clip_moments(features) for _, _, features in self._cuts(paths)])
+        if len(moments) < MIN_CALIBRATION_CLIPS:
+            raise InputError(
+                f"Calibration needs at least {MIN_CALIBRATION_CLIPS} clips of varied scenes, and found {len(moments)}."
+            )
+        treatment = self.card.treatment
+        if treatment.normalization == "none":
+            treatment = treatment.model_copy(update={"normalization": "MM"})
+        return self.statistics.affine(treatment, "", summarise(moments))
+
+    def predict(self, paths: Iterable[Path], affine: Affine) -> Iterator[Prediction]:
+        """One prediction per clip-length cut. A batch at a time, so a long recording costs no more memory."""
+        cuts = self._cuts(paths)
+        transform = torch.tensor(np.array(affine), dtype=torch.float32, device=self.device)
+        while batch := list(itertools.islice(cuts, BATCH[self.device.type])):
+            features = torch.from_numpy(np.stack([cut[2] for cut in batch])).to(self.device)
+            clips = Clips(features, torch.arange(len(batch), device=self.device), transform.expand(len(batch), -1, -1))
+            probabilities = torch.stack([infer(network, clips).softmax(1) for network in self.networks]).mean(0)
+            for (path, start, _), own in zip(batch, probabilities.cpu().numpy(), strict=True):
+                yield Prediction(path, start, own)
+
+    def _cuts(self, paths: Iterable[Path]) -> Iterator[tuple[Path, float, NDArray[np.float32]]]:
+        settings = self.card.features
+        for path in paths:
+            try:
+                with open_audio(path) as audio:
+                    for cut in range(count_cuts(audio.frames / audio.samplerate, settings.seconds)):
+                        yield path, cut * settings.seconds, self.log_mel(read_cut(audio, cut, settings))
+            except UnreadableAudio as error:
+                raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,58 @@
+"""What adaptation methods share: a source and a target batch at each iteration, and the last weights as the result."""
+
+import math
+
+from torch import Tensor
+
+from asc.engine.backend import Backend
+from asc.engine.training import Training, Weights, shuffle_into, snapshot
+from asc.features.clips import Clips, LabelledClips
+from asc.methods.inference import validate
+from asc.models.network import Network
+from asc.settings import AdaptSettings
+
+# Validation only draws a curve here, so it need not cost every epoch.
+VALIDATION_POINTS = 30
+
+
+class Adaptation(Training):
+    def __init__(
+        self,
+        model: Network,
+        source: LabelledClips,
+        target: Clips,
+        validation: LabelledClips,
+        settings: AdaptSettings,
+        backend: Backend,
+        seed: int,
+    ) -> None:
+        super().__init__(backend, seed, len(source) // settings.batch, settings.epochs)
+        self.model, self.source, self.target, self.validation, self.settings = (
+            model,
+            source,
+            target,
+            validation,
+            settings,
+        )
+        self.draws_randomly = model.draws_randomly
+        self.source_stream, self.target_stream = (
+            self.stream("adapt source batches"),
+            self.stream("adapt target batches"),
+        )
+        self.source_order, self.target_order = self.buffer(settings.batch), self.buffer(settings.batch)
+
+    def shuffle(self) -> None:
+        shuffle_into(self.source_order, len(self.source), self.source_stream)
+        shuffle_into(self.target_order, len(self.target), self.target_stream)
+
+    def batches(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The source clips' numbers, the source batch and the target batch."""
+        index = self.current(self.source_order)
+        return index, self.source.clips.batch(index), self.target.batch(self.current(self.target_order))
+
+    def review_epoch(self) -> dict[str, float]:
+        due = (self.epochs - self.epoch) % math.ceil(self.epochs / VALIDATION_POINTS) == 0
+        return validate(self.model, self.validation) if due else {}
+
+    def weights(self) -> Weights | None:
+        return None if self.diverged else snapshot(self.model)
