@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from asc.deploy.folder import ModelCard
+    from sweeps.cleaning import Unneeded
     from sweeps.datacheck import DataReport
     from sweeps.planning import Plan
     from sweeps.states import Status
@@ -26,6 +27,7 @@ __all__ = [
     "ResultsError",
     "StagesFailed",
     "check_data",
+    "clean",
     "compare",
     "export",
     "fetch_data",
@@ -180,6 +182,13 @@ def predict(
     paths = list(map(Path, [audio] if isinstance(audio, str | Path) else audio))
     header, *rows = predict_rows(Path(model), paths, device, _path(calibrate), segments, trust_code, Display())
     return pd.DataFrame(rows, columns=list(header))
+
+
+def clean(out: str | Path = "runs", *, remove: bool = False) -> "dict[str, Unneeded]":
+    """What no study of the workspace needs, by section of the store. It is removed only with `remove`."""
+    from sweeps.cleaning import clean_workspace
+
+    return clean_workspace(Workspace.existing(out), lambda found: remove, Display())
 
 
 def _path(path: str | Path | None) -> Path | None:

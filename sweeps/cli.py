@@ -26,6 +26,9 @@ app = typer.Typer(
 )
 data_app = typer.Typer(help="Work with a corpus.", no_args_is_help=True)
 app.add_typer(data_app, name="data")
+node_app = typer.Typer(help="Run a node of a Ray cluster. Other options go to `ray start`.", no_args_is_help=True)
+app.add_typer(node_app, name="node")
+PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 StudyName = Annotated[str, Argument(help="A YAML file, or a bundled study such as demo or table1.")]
 Data = Annotated[Path | None, Option(help="A corpus folder or a manifest.")]
@@ -75,7 +78,7 @@ def run(
         from sweeps.tracking.follower import without_credentials
 
         command = shlex.join(["scenesweep", *map(without_credentials, sys.argv[1:])])
-        print(f"\nInterrupted. Finished stages are kept. To resume:\n  {command}", file=sys.stderr)
+        print(f"\nInterrupted. Finished stages and checkpoints are kept. To resume:\n  {command}", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
     show_table(outcome.outputs.table)
     print(f"Report: {outcome.outputs.folder / 'report.html'}")
@@ -251,6 +254,43 @@ def predict(
 
     for row in predict_rows(model, audio, device, calibrate, segments, trust_code, Display()):
         print(csv_text([row]), end="")
+
+
+@app.command()
+def clean(
+    out: Out = Path("runs"), yes: Annotated[bool, Option("--yes", help="Remove it without asking.")] = False
+) -> None:
+    """Show what no study needs, and remove it if confirmed."""
+    from sweeps.cleaning import Unneeded, clean_workspace
+    from sweeps.display import Display
+    from sweeps.workspace import Workspace
+
+    def confirm(found: dict[str, Unneeded]) -> bool:
+        for section, own in found.items():
+            print(f"{section}: {own['entries']:,} unneeded, {own['bytes'] / 1e6:,.1f} MB")
+        agreed = bool(found) and (yes or (sys.stdin.isatty() and typer.confirm("Remove them?")))
+        print(
+            "Removing them." if agreed else "Nothing was removed. --yes confirms." if found else "Everything is needed."
+        )
+        return agreed
+
+    clean_workspace(Workspace.existing(out), confirm, Display())
+
+
+@node_app.command(context_settings=PASS_ON)
+def head(context: typer.Context) -> None:
+    """Run the head, until it is stopped."""
+    from sweeps.cluster.nodes import run_node
+
+    raise typer.Exit(run_node(None, context.args))
+
+
+@node_app.command(context_settings=PASS_ON)
+def worker(address: Annotated[str, Argument(help="The head's HOST:PORT.")], context: typer.Context) -> None:
+    """Run a worker, until it is stopped."""
+    from sweeps.cluster.nodes import run_node
+
+    raise typer.Exit(run_node(address, context.args))
 
 
 def _show(result: Shown, as_json: bool, for_people: Callable[[Shown], Any]) -> None:

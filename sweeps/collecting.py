@@ -24,9 +24,8 @@ SYNTHETIC = "The audio is synthetic, so these figures say nothing about real rec
 class Collection:
     def __init__(self, record: StudyRecord, store: Store) -> None:
         self.record, self.store = record, store
-        finished = store.finished()
         self.stages = {
-            key: store.record(key) for stage in record.stages.values() for key in stage.keys if key in finished
+            key: found for stage in record.stages.values() for key in stage.keys if (found := store.sound_record(key))
         }
         own = {key for stage in record.stages.values() for key in stage.keys}
         self.failures = {key: error for key, error in store.failures().items() if key in own}

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from asc.data import health
 from asc.data.corpus import Clip
 from asc.data.protocol import Split, split_corpus
@@ -81,6 +83,7 @@ class Datasets:
                 self.store.features(self._features_key(name)),
                 self.store.dataset(self.keys[name].dataset),
             )
+            self._drop_if_damaged(features, dataset)
             if not dataset.exists():
                 health.refuse_leaks(self.corpora[name], self.hashes)
             if not features.exists():
@@ -89,6 +92,19 @@ class Datasets:
                 with self.store.building(dataset) as draft:
                     for index in self._indices(name):
                         index.save(draft)
+
+    def _drop_if_damaged(self, features: Path, dataset: Path) -> None:
+        for folder in (folder for folder in (features, dataset) if folder.exists()):
+            try:
+                if folder is dataset:
+                    TrainingIndex.load(folder)
+                    EvaluationIndex.load(folder)
+                else:
+                    for name in ("logmel.npy", "moments.npy"):
+                        np.load(folder / name, mmap_mode="r")
+            except (FileNotFoundError, EOFError, ValueError):
+                self.display.warn(f"{folder} was damaged, and is made again.")
+                self.store.remove(folder)
 
     def _content(self, clip: Clip) -> str:
         return f"{self.hashes[clip.path]}#{clip.cut}" if clip.cut else self.hashes[clip.path]

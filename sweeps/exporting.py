@@ -31,7 +31,7 @@ def export_cell(folder: Path, cell: str | None, seed: int | None, ensemble: bool
     usable = {
         own: keys
         for own, keys in record.chain_keys(at)
-        if store.stage(keys[-1]).exists() and not store.record(keys[-1]).diverged
+        if all(map(store.sound_record, keys)) and not store.record(keys[-1]).diverged
     }
     if not usable or (seed is not None and seed not in usable):
         raise InputError(
@@ -78,7 +78,7 @@ def export_cell(folder: Path, cell: str | None, seed: int | None, ensemble: bool
     with tempfile.TemporaryDirectory(dir=to.parent, prefix=".export") as scratch:
         (draft := Path(scratch) / "model").mkdir()
         for own in seeds:
-            shutil.copyfile(store.stage(usable[own][-2]) / WEIGHTS, draft / weights_name(own))
+            (draft / weights_name(own)).write_bytes(store.read(usable[own][-2], WEIGHTS))
         if spec.model_code:
             shutil.copytree(store.code(spec.model_code), draft / CODE)
         seal(card, draft)

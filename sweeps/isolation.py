@@ -26,6 +26,11 @@ LOCAL_RAY = {
 }
 
 
+def joining_environment() -> dict[str, str]:
+    """A token is of no use unless its mode is switched on too."""
+    return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")} if "RAY_AUTH_TOKEN" in os.environ else {}
+
+
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}

@@ -51,10 +51,18 @@ class StudyRecord(BaseModel):
     stages: dict[str, StageKeys]
     data: dict[str, DataKeys]
     auto_precision: Precision
-    synthetic: bool
+    generated_corpus: str | None
+    code: list[str]
+    """These two are keys in the store."""
+
+    @property
+    def synthetic(self) -> bool:
+        return self.generated_corpus is not None
 
     @staticmethod
-    def of(graph: Graph, data: dict[str, DataKeys], auto_precision: Precision, synthetic: bool) -> "StudyRecord":
+    def of(
+        graph: Graph, data: dict[str, DataKeys], auto_precision: Precision, generated_corpus: str | None
+    ) -> "StudyRecord":
         stages = {}
         for cell, chain in zip(graph.design.cells, graph.chains, strict=True):
             for template in chain:
@@ -67,13 +75,16 @@ class StudyRecord(BaseModel):
             )
             for config, chain in zip(graph.configs, graph.chains, strict=True)
         ]
+        specs = [template.spec.model_dump() for template in graph.templates.values()]
+        code = sorted({spec[name] for spec in specs for name in ("model_code", "method_code") if name in spec})
         return StudyRecord(
             design=graph.design,
             cells=cells,
             stages=stages,
             data=data,
             auto_precision=auto_precision,
-            synthetic=synthetic,
+            generated_corpus=generated_corpus,
+            code=code,
         )
 
     @staticmethod

@@ -65,6 +65,7 @@ class Resources(Settings):
     cpus: Count = 1
     gpus: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = "auto"
     pack: Literal["auto"] | Annotated[int, Field(ge=1, le=MAX_PACK)] = "auto"
+    checkpoint_seconds: Annotated[float, Field(ge=1)] = 120
 
 
 class Declared(Settings):

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -56,6 +57,11 @@ class Workspace:
     def tracking_artifacts(self) -> Path:
         return self.root / "mlartifacts"
 
+    @property
+    def id(self) -> str:
+        """Tells its runs from those of other workspaces on a shared tracking server."""
+        return str(json.loads((self.root / MARKER).read_bytes())["id"])
+
     def exists(self) -> bool:
         return (self.root / MARKER).is_file()
 
@@ -80,7 +86,7 @@ class Workspace:
                 self.store.root / "driver.txt", f"{study} (process {os.getpid()} on {socket.gethostname()})"
             )
             if not self.exists():
-                write_atomically(self.root / MARKER, json.dumps({"format": FORMAT}))
+                write_atomically(self.root / MARKER, json.dumps({"format": FORMAT, "id": uuid.uuid4().hex}))
             self.store.discard_drafts()
             yield
         finally:

@@ -121,5 +121,5 @@ def made_up_study(
                 versions={},
             )
             (folder / RECORD).write_text(record.model_dump_json())
-        StudyRecord.of(graph, {}, "fp32", synthetic=False).save(workspace.study(graph.design.name))
+        StudyRecord.of(graph, {}, "fp32", None).save(workspace.study(graph.design.name))
     return workspace.study(graph.design.name)

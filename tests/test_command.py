@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import re
 import signal
 import subprocess
@@ -78,7 +79,7 @@ def test_a_local_run_opens_nothing_beyond_loopback(tiny, corpus, tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_curves_are_live_and_a_stopped_run_leaves_nothing_behind(tiny, corpus, tmp_path, stop):
     endless = ["run", tiny, "--data", corpus, "--out", tmp_path, *ONE_CHAIN, "--set", "adapt.epochs=1000000"]
-    driver = subprocess.Popen(command(*endless), stderr=subprocess.PIPE, text=True)
+    driver = subprocess.Popen(command(*endless), stderr=subprocess.PIPE, text=True, start_new_session=True)
     try:
         wait_for(
             lambda: (
@@ -94,12 +95,14 @@ def test_curves_are_live_and_a_stopped_run_leaves_nothing_behind(tiny, corpus, t
         assert run.info.status == "RUNNING"
         children = psutil.Process(driver.pid).children(recursive=True)
     finally:
-        driver.send_signal(stop)
+        # A terminal sends Ctrl-C to the whole process group.
+        (os.killpg if stop == signal.SIGINT else os.kill)(driver.pid, stop)
         try:
             printed = driver.communicate(timeout=60)[1]
         finally:
             driver.kill()
     assert driver.returncode == 130, printed
+    assert len(list(tmp_path.glob("store/checkpoints/*.checkpoint"))) == 1
     assert "To resume:\n  scenesweep run" in printed and "Traceback" not in printed
     assert client.get_run(run.info.run_id).info.status == "KILLED"
     wait_for(

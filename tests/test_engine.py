@@ -1,7 +1,9 @@
+import itertools
 from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
+import safetensors.torch
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -9,7 +11,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from trainings import CPU, final_epochs, make_training, same_bits
 
 from asc.engine import backend as backend_module
+from asc.engine import pack
 from asc.engine.lanes import CapturedLane, Lane
+from asc.engine.state import load_state, save_state
 from asc.models.folding import InputConv2d, folded_conv2d
 
 METHODS = ["pretrain", "ADA", "CADA"]
@@ -38,6 +42,38 @@ def test_a_diverging_seed_ends_alone(method):
     wild, sound = final_epochs([make_training(method, 0, epochs=4, lr=1e30), make_training(method, 1, epochs=4)])
     assert wild.diverged and wild.weights is None and wild.number < 4
     assert not sound.diverged and same_bits(sound.weights, alone.weights)
+
+
+@pytest.mark.parametrize("lane", [Lane, lambda training: TapedLane(training)], ids=["eager", "recorded"])
+@pytest.mark.parametrize("method", METHODS)
+def test_training_resumes_from_any_iteration_in_any_pack_to_the_same_bits(method, lane, monkeypatch):
+    monkeypatch.setattr(pack, "PAUSE_SECONDS", 0)
+    unbroken, states = Lane(make_training(method, 0)), []
+    for epochs in pack.train_pack([unbroken]):
+        states.append(safetensors.torch.save(save_state(unbroken)))
+        last = epochs[-1] if epochs else None
+    assert len(states) == 14
+    # Before the extractor's first update, at the end of an epoch, and in the middle of the next.
+    resumed = [lane(make_training(method, 0)) for _ in range(3)]
+    for one, at in zip(resumed, (1, 6, 9), strict=True):
+        load_state(one, safetensors.torch.load(states[at]))
+    for end in final_epochs(resumed, lambda ready: ready):
+        assert same_bits(end.weights, last.weights) and end.metrics == last.metrics
+
+
+def test_code_that_uses_the_default_generator_resumes_to_the_same_bits(monkeypatch):
+    def with_dropout():
+        training = make_training("pretrain", 0, keep="last")
+        training.model.extractor.append(torch.nn.Dropout(0.5))
+        training.draws_randomly = True
+        return Lane(training)
+
+    monkeypatch.setattr(pack, "PAUSE_SECONDS", 0)
+    first, second = with_dropout(), with_dropout()
+    list(itertools.islice(pack.train_pack([first]), 10))
+    load_state(second, save_state(first))
+    (unbroken,), (resumed,) = (final_epochs([lane], lambda ready: ready) for lane in (with_dropout(), second))
+    assert same_bits(unbroken.weights, resumed.weights)
 
 
 class Tape(TorchDispatchMode):

@@ -1,5 +1,6 @@
 """Studies on a real local Ray, with real MLflow."""
 
+import itertools
 import json
 import os
 import random
@@ -12,12 +13,16 @@ import pytest
 import soundfile
 from mlflow import MlflowClient
 from safetensors.numpy import load_file
+from typer.testing import CliRunner
 
 import sweeps
 from asc.data.dcase import read_dcase
+from sweeps.cli import app
 from sweeps.cluster.workers import Workers
 from sweeps.record import StudyRecord
+from trainables.stages import Member, Pack
 from trainables.store import read_history
+from trainables.work import work_on
 
 pytestmark = pytest.mark.usefixtures("local_ray", "without_figures")
 
@@ -216,3 +221,90 @@ def test_auto_precision_is_settled_once(out, tiny, corpus):
     sweeps.run(tiny, data=corpus, out=out, seeds=1, overrides=["precision=auto", "grid={normalization: [none]}"])
     _, keys = next(StudyRecord.load(out / "tiny").chain_keys(0))
     assert trainings(out)[keys[0]]["settings"]["precision"] == other
+
+
+def test_a_moved_workspace_keeps_its_artifacts(first, tiny, corpus, tmp_path):
+    moved = shutil.copytree(first[0], tmp_path / "moved")
+    sweeps.run(tiny, data=corpus, out=moved)
+    client, (summary,) = mlflow_runs(moved, "summary")
+    assert summary.info.artifact_uri.startswith(moved.as_uri())
+    assert "table.md" in {item.path for item in client.list_artifacts(summary.info.run_id)}
+
+
+def test_damaged_files_are_noticed_and_made_again(out, first, tiny, corpus):
+    stages = sorted(out.glob("store/stages/*/weights.safetensors"))
+    damaged = [
+        stages[0],
+        stages[1].with_name("stage.json"),
+        *out.glob("store/features/*/logmel.npy"),
+        *out.glob("store/datasets/*/test.json"),
+    ]
+    for path in damaged:
+        os.truncate(path, path.stat().st_size // 2)
+    pd.testing.assert_frame_equal(sweeps.run(tiny, data=corpus, out=out), first[1])
+    assert weights(out) == weights(first[0])
+
+
+def test_a_failed_stage_is_recorded_the_others_go_on_and_the_next_run_repairs_it(out, tiny, corpus, capsys):
+    _, (parent, _) = next(StudyRecord.load(out / "tiny").chain_keys(0))
+    path = out / "store" / "stages" / parent / "weights.safetensors"
+    path.write_bytes(path.read_bytes()[:-1] + b"\x7f")
+    arguments = [
+        "run",
+        str(tiny),
+        "--data",
+        str(corpus),
+        "--out",
+        str(out),
+        "--set",
+        "adapt.lr=1e-3",
+        "--set",
+        "resources.pack=2",
+    ]
+    process = CliRunner().invoke(app, arguments)
+    assert process.exit_code == 1 and "Stages failed" in process.stderr
+    assert "†n=1" in process.stdout
+    assert sweeps.status(out)["studies"]["tiny"]["adapt"] == {"done": 3, "running": 0, "waiting": 0, "failed": 1}
+    assert [run.info.status for run in mlflow_runs(out, "adapt")[1]].count("FAILED") == 1
+
+    assert len(sweeps.run(tiny, data=corpus, out=out, overrides=["adapt.lr=1e-3"])) == 40
+    assert {run.info.status for level in ("adapt", "cell") for run in mlflow_runs(out, level)[1]} == {"FINISHED"}
+
+
+def test_clean_removes_only_what_no_revision_needs_and_only_when_told(out, tiny, corpus):
+    sweeps.run(tiny, data=corpus, out=out, seeds=1)
+    assert sweeps.clean(out) == {}
+    shutil.rmtree(out / "tiny" / "revisions")
+    before = set(out.glob("store/stages/*"))
+    assert "stages: 8 unneeded" in CliRunner().invoke(app, ["clean", "--out", str(out)]).stdout
+    assert set(out.glob("store/stages/*")) == before
+    CliRunner().invoke(app, ["clean", "--out", str(out), "--yes"])
+    assert (
+        len(list(out.glob("store/stages/*"))) == 8
+        and sweeps.plan(tiny, data=corpus, out=out, seeds=1)["remaining"] == 0
+    )
+    shutil.rmtree(out / "tiny")
+    assert sweeps.clean(out, remove=True).keys() == {"stages", "features", "datasets"}
+
+
+def test_seeds_that_do_not_fit_in_memory_wait_for_a_next_wave(first, tiny, corpus, tmp_path, monkeypatch):
+    shutil.copytree(first[0] / "store", tmp_path / "store", ignore=shutil.ignore_patterns("stages"))
+    record = StudyRecord.load(first[0] / "tiny")
+    members = [Member(key=keys[0], seed=seed, parent=None) for seed, keys in record.chain_keys(0)]
+    spec = {"kind": "pretrain", **trainings(first[0])[members[0].key]["settings"]}
+    pack = Pack(
+        store=str(tmp_path / "store"),
+        dataset=record.cells[0].dataset,
+        spec=spec,
+        members=members,
+        threads=1,
+        gpu=False,
+        checkpoint_seconds=120,
+        marker="",
+        versions={},
+    )
+    free = itertools.cycle([100, 60])
+    monkeypatch.setattr("trainables.training.free_memory", lambda device: next(free))
+    list(work_on(pack))
+    assert [stage["results"]["pack"] for stage in trainings(tmp_path).values()] == [1, 1]
+    assert weights(tmp_path).items() < weights(first[0]).items()

@@ -1,18 +1,16 @@
 """The adapt stage."""
 
-from collections.abc import Iterator
-
 from asc.engine.training import Training
 from asc.methods.adversarial import AdversarialAdaptation
 from asc.methods.joint import JointAdaptation
 from asc.models.network import Network
 from asc.usercode import load_object
 from trainables.inputs import Inputs
-from trainables.stages import AdaptSpec, Pack
+from trainables.stages import AdaptSpec, Pack, Work
 from trainables.training import train_members
 
 
-def adapt(pack: Pack, spec: AdaptSpec) -> Iterator[dict[str, int]]:
+def adapt(pack: Pack, spec: AdaptSpec) -> Work:
     inputs = Inputs(pack, spec.precision)
     source, target, validation = inputs.source(), inputs.target(), inputs.validation()
 

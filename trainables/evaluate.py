@@ -1,7 +1,6 @@
 """The evaluate stage: class probabilities for every test clip, and scores by domain."""
 
 import time
-from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -16,11 +15,11 @@ from asc.models.size import count_macs, count_parameters
 from trainables.dataset import EvaluationIndex
 from trainables.inputs import Inputs
 from trainables.outputs import Draft
-from trainables.stages import EvaluateSpec, Pack
+from trainables.stages import EvaluateSpec, Pack, Work
 from trainables.store import PREDICTIONS
 
 
-def evaluate(pack: Pack, spec: EvaluateSpec) -> Iterator[dict[str, int]]:
+def evaluate(pack: Pack, spec: EvaluateSpec) -> Work:
     inputs = Inputs(pack, "fp32")
     test = EvaluationIndex.load(inputs.store.dataset(pack.dataset))
     labels, classes = np.array(test.labels), len(inputs.index.classes)
@@ -34,14 +33,14 @@ def evaluate(pack: Pack, spec: EvaluateSpec) -> Iterator[dict[str, int]]:
         "macs": count_macs(sample, spec.features.bands, spec.features.frames),
     }
 
-    for member in pack.members:
+    for member in inputs.members:
         draft, clock = Draft(inputs, member), time.perf_counter()
         predicted = _predict(inputs.model(member), by_device)
         # Divergence is an outcome: with no usable weights, a seed scores chance level.
         probabilities = np.full((len(labels), classes), 1 / classes, np.float32) if predicted is None else predicted
         (draft.folder / PREDICTIONS).write_bytes(save({"probabilities": probabilities, "spectra": spectra}))
         scores = [score(probabilities[mask], labels[mask], domain) for domain, mask in masks.items()]
-        draft.seconds = time.perf_counter() - clock
+        draft.progress.seconds = time.perf_counter() - clock
         draft.publish(diverged=predicted is None, results={"scores": scores, **size})
         yield {member.key: 1}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load
 
 from asc.engine.backend import Backend
 from asc.features.cache import load_features
@@ -25,6 +25,8 @@ _shared_features = lru_cache(maxsize=1)(load_features)
 class Inputs:
     def __init__(self, pack: Pack, precision: Precision) -> None:
         self.pack, self.store = pack, Store(Path(pack.store))
+        # A pack that is tried again may have published some of its seeds.
+        self.members = [member for member in pack.members if not self.store.stage(member.key).exists()]
         self.backend = Backend.on(torch.device("cuda" if pack.gpu else "cpu"), precision)
         self.index = TrainingIndex.load(self.store.dataset(pack.dataset))
         folder = self.store.features(self.index.features)
@@ -58,10 +60,9 @@ class Inputs:
         """Fresh for a first stage, else its parent's. None if the parent diverged and left no weights."""
         model = self.backend.build(self.new_model, member.seed, "model")
         if member.parent is not None:
-            weights = self.store.stage(member.parent) / WEIGHTS
-            if not weights.exists() and self.store.record(member.parent).diverged:
+            if self.store.record(member.parent).diverged and not (self.store.stage(member.parent) / WEIGHTS).exists():
                 return None
-            model.load_state_dict(load_file(weights))
+            model.load_state_dict(load(self.store.read(member.parent, WEIGHTS)))
         return model
 
     def _labelled(self, rows: list[int], labels: list[int]) -> LabelledClips:

@@ -1,37 +1,41 @@
 """Writes one seed's stage folder."""
 
 import json
-import platform
+import math
 import time
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
-from asc.engine.hardware import describe
+from asc.engine.hardware import describe, peak_memory
+from trainables.checkpoints import Progress
 from trainables.inputs import Inputs
+from trainables.node import library_versions
 from trainables.stages import Member
-from trainables.store import HISTORY, RECORD, StageRecord
-
-
-@cache
-def library_versions() -> dict[str, str]:
-    names = ("scenesweep", "torch", "torchaudio", "ray", "numpy")
-    return {"python": platform.python_version()} | {name: version(name) for name in names}
+from trainables.store import HISTORY, RECORD, StageRecord, describe_files
 
 
 class Draft:
-    def __init__(self, inputs: Inputs, member: Member) -> None:
+    def __init__(self, inputs: Inputs, member: Member, resumed: Progress | None = None) -> None:
         self.inputs, self.member = inputs, member
+        inputs.store.discard_drafts(member.key)
         self.folder = inputs.store.open_draft(member.key)
-        self.started = time.time()
-        self.seconds = 0.0
+        self.progress = resumed or Progress(
+            device_type=inputs.backend.device.type, started=time.time(), seconds=0, history=[]
+        )
+        if resumed:
+            self._append(resumed.history)
 
     def log(self, epoch: int, metrics: dict[str, float]) -> None:
-        with (self.folder / HISTORY).open("a") as history:
-            history.write(json.dumps({"epoch": epoch, "time": time.time(), **metrics}) + "\n")
+        finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        self.progress.history.append({"epoch": epoch, "time": time.time(), **finite})
+        self._append(self.progress.history[-1:])
 
     def publish(self, diverged: bool, results: dict[str, Any]) -> None:
-        store, pack, parent = self.inputs.store, self.inputs.pack, self.member.parent
+        store, pack, parent, device = (
+            self.inputs.store,
+            self.inputs.pack,
+            self.member.parent,
+            self.inputs.backend.device,
+        )
         record = StageRecord(
             **self.member.model_dump(),
             kind=pack.spec.kind,
@@ -39,11 +43,18 @@ class Draft:
             settings=pack.spec.model_dump(mode="json", exclude={"kind"}),
             diverged=diverged or (parent is not None and store.record(parent).diverged),
             results=results,
-            started=self.started,
+            files=describe_files(self.folder),
+            started=self.progress.started,
             ended=time.time(),
-            seconds=self.seconds,
-            hardware=describe(self.inputs.backend.device),
+            seconds=self.progress.seconds,
+            peak_gpu_bytes=peak_memory(device),
+            hardware=describe(device),
             versions=library_versions(),
         )
         (self.folder / RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
         store.publish(self.folder, store.stage(self.member.key))
+        store.checkpoint(self.member.key).unlink(missing_ok=True)
+
+    def _append(self, epochs: list[dict[str, float]]) -> None:
+        with (self.folder / HISTORY).open("a") as history:
+            history.writelines(json.dumps(epoch) + "\n" for epoch in epochs)

@@ -1,5 +1,6 @@
 """What a stage is: everything that decides its result, and nothing else."""
 
+from collections.abc import Generator
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, Field
@@ -7,6 +8,8 @@ from pydantic import BaseModel, Field
 from asc.settings import AdaptSettings, FeatureSettings, ModelSettings, Precision, PretrainSettings, Settings, Treatment
 
 Kind = Literal["pretrain", "adapt", "evaluate"]
+Work = Generator[dict[str, int], None, None]
+"""Yields the epochs that each seed has behind it. Closing it checkpoints the seeds."""
 Part = Literal["source", "target", "test"]
 
 CodeKey = Annotated[str | None, Field(exclude_if=lambda key: key is None)]
@@ -86,5 +89,9 @@ class Pack(BaseModel):
     dataset: str
     spec: Spec
     members: list[Member]
-    threads: int = 1
-    gpu: bool = False
+    threads: int
+    gpu: bool
+    checkpoint_seconds: float
+    marker: str
+    versions: dict[str, str]
+    """The marker and the versions are what `node_problems` checks."""

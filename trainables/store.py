@@ -1,5 +1,6 @@
 """The content-addressed store. A folder appears in it by one rename, so whatever exists there is whole."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -10,12 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from trainables.stages import Kind
 
 RECORD, HISTORY = "stage.json", "history.jsonl"
 WEIGHTS, PREDICTIONS = "weights.safetensors", "predictions.safetensors"
+
+
+class StoredFile(BaseModel):
+    size: int
+    sha256: str
 
 
 class StageRecord(BaseModel):
@@ -28,10 +34,12 @@ class StageRecord(BaseModel):
     diverged: bool
     """Whether this stage, or one that it builds on, met a value that is not finite."""
     results: dict[str, Any]
+    files: dict[str, StoredFile] = {}
     started: float
     ended: float
     seconds: float
     """This seed's share of its pack's time."""
+    peak_gpu_bytes: int | None = None
     hardware: str
     versions: dict[str, str]
 
@@ -55,11 +63,40 @@ class Store:
     def code(self, key: str) -> Path:
         return self.root / "code" / key
 
+    def checkpoint(self, key: str) -> Path:
+        return self.root / "checkpoints" / f"{key}.checkpoint"
+
     def finished(self) -> set[str]:
         return set(self._names("stages"))
 
     def record(self, key: str) -> StageRecord:
         return StageRecord.model_validate_json((self.stage(key) / RECORD).read_bytes())
+
+    def sound_record(self, key: str) -> StageRecord | None:
+        """None if the stage is absent, or one of its files is gone or cut short."""
+        try:
+            record, folder = self.record(key), self.stage(key)
+            return (
+                record
+                if all((folder / name).stat().st_size == file.size for name, file in record.files.items())
+                else None
+            )
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def read(self, key: str, name: str) -> bytes:
+        """A stage's file, checked. A stage whose content has changed is removed, for the next run to make again."""
+        content, expected = (self.stage(key) / name).read_bytes(), self.record(key).files.get(name)
+        if expected and hashlib.sha256(content).hexdigest() != expected.sha256:
+            self.remove(self.stage(key))
+            raise OSError(f"{name} of stage {key} was damaged. The next run trains that stage again.")
+        return content
+
+    def remove(self, path: Path) -> None:
+        """By way of a draft, so that no half-removed folder passes for a whole one."""
+        draft = self.open_draft("removed")
+        path.rename(draft / path.name)
+        shutil.rmtree(draft)
 
     def drafts(self) -> dict[str, Path]:
         """Unfinished folders, by the key that each is to get."""
@@ -80,7 +117,13 @@ class Store:
                 with path.open("rb") as file:
                     os.fsync(file.fileno())
         destination.parent.mkdir(exist_ok=True)
-        draft.rename(destination)
+        try:
+            draft.rename(destination)
+        except OSError:
+            # A worker that was given up for lost may have finished the same work first.
+            if not destination.is_dir():
+                raise
+            shutil.rmtree(draft, ignore_errors=True)
 
     @contextmanager
     def building(self, destination: Path) -> Iterator[Path]:
@@ -107,6 +150,13 @@ class Store:
         return [path.name for path in folder.iterdir()] if folder.is_dir() else []
 
 
+def describe_files(folder: Path) -> dict[str, StoredFile]:
+    contents = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+    return {
+        name: StoredFile(size=len(data), sha256=hashlib.sha256(data).hexdigest()) for name, data in contents.items()
+    }
+
+
 def read_history(folder: Path) -> list[dict[str, float]]:
     """One entry per epoch. The last line of a running stage may be half written, and is left for later."""
     try:
@@ -115,11 +165,14 @@ def read_history(folder: Path) -> list[dict[str, float]]:
         return []
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

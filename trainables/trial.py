@@ -1,37 +1,79 @@
 """The Tune trainable. A Tuner takes only one, so it runs packs of every kind of stage."""
 
-import json
+import errno
 import time
-from collections.abc import Iterator
+import traceback
 from typing import Any
 
+from pydantic import BaseModel
 from ray import tune
 
-from trainables.stages import Pack
+from trainables.node import node_problems
+from trainables.stages import Pack, Work
 
 REPORT_SECONDS = 2.0
 
 
+class Report(BaseModel):
+    epochs: dict[str, int] = {}
+    """By stage."""
+    error: str | None = None
+    """The pack failed, and would fail again as it is."""
+    unfit: list[str] = []
+    """This node cannot be used."""
+    disk_full: bool = False
+
+
 class PackTrial(tune.Trainable):
-    """Config and results travel as JSON text, which Tune neither flattens nor copies key by key."""
+    """Config and results travel as JSON text, which Tune neither flattens nor copies key by key.
+
+    Only what a new process could cure is raised, since Tune answers that by trying again in one.
+    """
+
+    _work: Work | None = None
 
     def setup(self, config: dict[str, Any]) -> None:
+        self.cleanup()
         self._pack = Pack.model_validate_json(config["pack"])
-        self._work: Iterator[dict[str, int]] | None = None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
         return True
 
-    def step(self) -> dict[str, Any]:
+    def cleanup(self) -> None:
+        """Closing unfinished work checkpoints it."""
+        work, self._work = self._work, None
+        if work:
+            work.close()
+
+    def start(self, pack: Pack) -> Work:
         # Imported here so that the driver, which only ships this class, does not load the models.
         from trainables.work import work_on
 
-        self._work = self._work or work_on(self._pack)
-        epochs: dict[str, int] = {}
+        return work_on(pack)
+
+    def step(self) -> dict[str, Any]:
+        report = Report()
+        try:
+            done = self._advance(report)
+        except Exception as error:
+            # After a device-side fault, this process's GPU context is lost for good.
+            if type(error).__name__ == "AcceleratorError":
+                raise
+            report.disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+            report.error, done = traceback.format_exc(), True
+        return {"report": report.model_dump_json(), "done": done}
+
+    def _advance(self, report: Report) -> bool:
+        if self._work is None:
+            # A node may have joined since the check before launch.
+            report.unfit = node_problems(self._pack.marker, self._pack.versions)
+            if report.unfit:
+                return True
+            self._work = self.start(self._pack)
         deadline = time.monotonic() + REPORT_SECONDS
-        for progress in self._work:
-            epochs |= progress
+        for epochs in self._work:
+            report.epochs |= epochs
             if time.monotonic() > deadline:
-                return {"epochs": json.dumps(epochs), "done": False}
-        return {"epochs": json.dumps(epochs), "done": True}
+                return False
+        return True

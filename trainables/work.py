@@ -1,18 +1,17 @@
 """Starts the stage that a pack asks for."""
 
 import gc
-from collections.abc import Iterator
 
 import torch
 
 from trainables.adapt import adapt
 from trainables.evaluate import evaluate
 from trainables.pretrain import pretrain
-from trainables.stages import AdaptSpec, EvaluateSpec, Pack, PretrainSpec
+from trainables.stages import AdaptSpec, EvaluateSpec, Pack, PretrainSpec, Work
 
 
-def work_on(pack: Pack) -> Iterator[dict[str, int]]:
-    """Yields the epochs that each running seed has done. Seeds are published to the store as they end."""
+def work_on(pack: Pack) -> Work:
+    """Seeds are published to the store as they end."""
     torch.set_num_threads(pack.threads)
     if pack.gpu:
         # The last pack's graphs must not be collected in the middle of this one's capture.

@@ -1,6 +1,7 @@
 """What this process can compute on."""
 
 import platform
+import sys
 
 import torch
 
@@ -24,3 +25,16 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
+
+
+def free_memory(device: torch.device) -> int:
+    """In bytes. A CPU's memory sets no limit here."""
+    if device.type != "cuda":
+        return sys.maxsize
+    # What torch only holds in reserve is free too.
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(torch.cuda.current_device())[0]
+
+
+def peak_memory(device: torch.device) -> int | None:
+    return torch.cuda.max_memory_reserved(device) if device.type == "cuda" else None

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from asc.engine.randomness import as_default
-from asc.engine.training import Training
+from asc.engine.training import DEFAULT_STREAM, Training
 
 WARM_UP_STEPS = 3
 
@@ -19,13 +19,18 @@ class Lane:
         self.training = training
         self.steps: dict[str, Callable[[], None]] = {name: partial(training.iterate, name) for name in training.steps}
 
+    def advance(self) -> None:
+        with self.active():
+            self.steps[self.training.schedule[self.training.position]]()
+        self.training.position += 1
+
     @contextmanager
     def active(self) -> Iterator[None]:
         """All work on this lane's tensors happens inside this context."""
         training = self.training
         with (
             self._stream_context(),
-            as_default(training.stream("default")) if training.draws_randomly else nullcontext(),
+            as_default(training.stream(DEFAULT_STREAM)) if training.draws_randomly else nullcontext(),
         ):
             yield
 

@@ -1,10 +1,13 @@
 """The one training loop: any number of seeds, advanced together."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from asc.engine.lanes import Lane
 from asc.engine.training import Training, Weights
+
+PAUSE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -21,22 +24,29 @@ class Epoch:
 
 
 def train_pack(lanes: Sequence[Lane]) -> Iterator[list[Epoch]]:
-    """Yield after each epoch. A seed that finishes early drops out and the others go on."""
+    """Yield the epochs that have just ended, or none in a long epoch: at each pause the seeds can be checkpointed.
+
+    Seeds may start from different positions. One that finishes drops out, and the others go on.
+    """
     running = dict(enumerate(lanes))
     while running:
-        schedules = []
         for lane in running.values():
-            with lane.active():
-                schedules.append(lane.training.begin_epoch())
-        for iteration in zip(*schedules, strict=True):
-            for lane, step in zip(running.values(), iteration, strict=True):
+            if not lane.training.schedule:
                 with lane.active():
-                    lane.steps[step]()
+                    lane.training.begin_epoch()
+        pause = time.monotonic() + PAUSE_SECONDS
+        for _ in range(min(lane.training.steps_left for lane in running.values())):
+            for lane in running.values():
+                lane.advance()
+            if time.monotonic() >= pause:
+                break
         epochs = []
-        for index, lane in running.items():
-            with lane.active():
-                epochs.append(_end_epoch(index, lane.training))
-        running = {epoch.lane: running[epoch.lane] for epoch in epochs if not epoch.finished}
+        for index, lane in list(running.items()):
+            if not lane.training.steps_left:
+                with lane.active():
+                    epochs.append(_end_epoch(index, lane.training))
+                if epochs[-1].finished:
+                    del running[index]
         yield epochs
 
 

@@ -17,6 +17,8 @@ from asc.engine.backend import Backend
 Step = Callable[[], Tensor]
 """Updates weights once and returns its loss."""
 Weights = dict[str, Tensor]
+DEFAULT_STREAM = "default"
+"""Stands in for torch's default generator, so steps draw from it as they go."""
 
 
 class Training(ABC):
@@ -34,8 +36,11 @@ class Training(ABC):
         self.streams: dict[str, torch.Generator] = {}
         self.diverged = False
         self._cursor = torch.zeros(1, dtype=torch.long, device=backend.device)
-        self._loss_sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=backend.device))
-        self._schedule: Sequence[str] = ()
+        self.loss_sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=backend.device))
+        self.schedule: Sequence[str] = ()
+        """Empty between epochs."""
+        self.position = 0
+        self.streams_at_epoch_start: Weights = {}
 
     @abstractmethod
     def draw_epoch(self) -> Sequence[str]:
@@ -49,6 +54,18 @@ class Training(ABC):
     def weights(self) -> Weights | None:
         """The weights to keep, or None if divergence left none."""
 
+    def extra_state(self) -> Weights:
+        """What a checkpoint needs beside the modules, optimisers and streams."""
+        return {}
+
+    def load_extra_state(self, state: Weights) -> None:
+        return
+
+    @property
+    def steps_left(self) -> int:
+        """In this epoch."""
+        return len(self.schedule) - self.position
+
     @property
     def finished(self) -> bool:
         return self.diverged or self.epoch == self.epochs
@@ -59,6 +76,9 @@ class Training(ABC):
             self.streams[name] = self.backend.generator(self.seed, name)
         return self.streams[name]
 
+    def stream_states(self) -> Weights:
+        return {name: generator.get_state() for name, generator in self.streams.items()}
+
     def buffer(self, *shape: int, dtype: torch.dtype = torch.long) -> Tensor:
         """One entry of this shape for each iteration of an epoch."""
         return torch.zeros(self.iterations_per_epoch, *shape, dtype=dtype, device=self.backend.device)
@@ -67,21 +87,29 @@ class Training(ABC):
         return buffer.index_select(0, self._cursor)[0]
 
     def iterate(self, name: str) -> None:
-        self._loss_sums[name].add_(self.steps[name]().detach())
+        self.loss_sums[name].add_(self.steps[name]().detach())
         self._cursor.add_(1)
 
     def rewind(self) -> None:
-        for tensor in (self._cursor, *self._loss_sums.values()):
+        for tensor in (self._cursor, *self.loss_sums.values()):
             tensor.zero_()
 
     def begin_epoch(self) -> Sequence[str]:
         self.rewind()
-        self._schedule = self.draw_epoch()
-        return self._schedule
+        self.streams_at_epoch_start = {
+            name: state for name, state in self.stream_states().items() if name != DEFAULT_STREAM
+        }
+        self.schedule = self.draw_epoch()
+        return self.schedule
+
+    def seek(self, position: int) -> None:
+        self.position = position
+        self._cursor.fill_(position)
 
     def end_epoch(self) -> dict[str, float]:
         self.epoch += 1
-        means = {name: self._loss_sums[name].item() / count for name, count in Counter(self._schedule).items()}
+        means = {name: self.loss_sums[name].item() / count for name, count in Counter(self.schedule).items()}
+        self.schedule, self.position = (), 0
         self.diverged = not all(map(math.isfinite, means.values()))
         return {} if self.diverged else means | self.review_epoch()
 

@@ -69,6 +69,13 @@ class Pretraining(Training):
         patience = self.settings.patience
         return super().finished or (patience is not None and self.epoch - self.best_epoch >= patience)
 
+    def extra_state(self) -> Weights:
+        return {"best": torch.tensor([self.best_accuracy, self.best_epoch], dtype=torch.float64), **(self.best or {})}
+
+    def load_extra_state(self, state: Weights) -> None:
+        self.best_accuracy, best_epoch = state.pop("best").tolist()
+        self.best_epoch, self.best = int(best_epoch), state or None
+
     def weights(self) -> Weights | None:
         if self.settings.keep == "best":
             return self.best

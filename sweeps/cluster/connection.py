@@ -2,23 +2,26 @@
 
 import logging
 import signal
+import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from asc.errors import InputError
-from sweeps.isolation import ANY_RAY, LOCAL_RAY, environment, private_ray_home
+from sweeps.isolation import ANY_RAY, LOCAL_RAY, environment, joining_environment, private_ray_home
 
 # Workers map the features from disk, so the object store holds next to nothing.
 OBJECT_STORE_BYTES = 100_000_000
+JOIN_SECONDS = 60
 
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
     """A Ray that the calling program has already started is used as it is, and left running."""
     with ExitStack() as stack:
-        stack.enter_context(environment(ANY_RAY if address else ANY_RAY | LOCAL_RAY))
+        stack.enter_context(environment(ANY_RAY | (joining_environment() if address else LOCAL_RAY)))
         import ray
 
         if not ray.is_initialized():
@@ -59,10 +62,36 @@ def _start_local(home: Path) -> None:
 def _join(address: str) -> None:
     import ray
 
+    if "://" in address:
+        raise InputError(
+            f"--address {address}: the driver must run on a node of the cluster, with `auto` or HOST:PORT. From "
+            "elsewhere, submit it as a Ray job."
+        )
+    if address != "auto":
+        await_head(address)
     try:
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    # A cluster that is started together with its driver has its head before its workers.
+    deadline = time.monotonic() + JOIN_SECONDS
+    while not ray.cluster_resources().get("CPU") and time.monotonic() < deadline:
+        time.sleep(0.5)
+
+
+def await_head(address: str) -> None:
+    """Ray itself would retry an address that nothing listens on for many minutes."""
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdigit() or int(port) > 65_535:
+        raise InputError(f"{address} is not a Ray head's address. Write it as HOST:PORT.")
+    deadline = time.monotonic() + JOIN_SECONDS
+    while True:
+        try:
+            return socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        except OSError as error:
+            if time.monotonic() > deadline:
+                raise InputError(f"No Ray head answers at {address} after {JOIN_SECONDS} s: {error}") from None
+            time.sleep(0.5)
 
 
 @contextmanager

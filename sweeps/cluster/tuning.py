@@ -1,23 +1,23 @@
 """The whole stage graph as one `Tuner.fit()`: a searcher hands Tune each pack once its parents are in the store."""
 
-import json
 import logging
-import time
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from sweeps.backlog import Backlog
-from sweeps.cluster.workers import Workers
-from sweeps.display import ShowStages
-from sweeps.graph import Stage
+from sweeps.cluster.dispatcher import Dispatcher
 from sweeps.isolation import environment
-from trainables.stages import Member, Pack
-from trainables.trial import PackTrial
+from trainables.trial import PackTrial, Report
 
-RECOUNT_SECONDS = 5.0
+# How often Tune starts a pack again, from its checkpoints, after losing its worker.
+RETRIES = 3
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 TUNE_ENVIRONMENT = {
     # A custom searcher otherwise gets one pending trial. The dispatcher sets the real limit.
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",
@@ -31,47 +31,16 @@ TUNE_ENVIRONMENT = {
 }
 
 
-class Dispatcher:
-    """Forms a pack only when a worker is free, so that it holds every seed that is ready by then."""
-
-    def __init__(self, backlog: Backlog, workers: Workers, show: ShowStages) -> None:
-        self.backlog, self.workers, self.show = backlog, workers, show
-        self.packs: dict[str, list[Stage]] = {}
-        self._capacity, self._counted = workers.count(), time.monotonic()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Tune pickles its searcher and callbacks for `Tuner.restore`, which is never used here.
-        return object, ()
-
-    def next_config(self, trial: str) -> dict[str, str] | None:
-        if time.monotonic() - self._counted > RECOUNT_SECONDS:
-            self._capacity, self._counted = max(1, self.workers.count()), time.monotonic()
-        if len(self.packs) >= self._capacity or not (
-            stages := self.backlog.take(self.workers.pack_limits, self._capacity)
-        ):
-            return None
-        self.packs[trial] = stages
-        pack = Pack(
-            store=str(self.backlog.store.root),
-            dataset=stages[0].template.dataset,
-            spec=stages[0].template.spec,
-            members=[Member(key=stage.key, seed=stage.seed, parent=stage.parent) for stage in stages],
-            threads=self.workers.cpus,
-            gpu=bool(self.workers.gpus),
-        )
-        return {"pack": pack.model_dump_json()}
-
-    def refresh(self) -> None:
-        self.show(self.backlog.tallies(), self.backlog.seconds_left(self._capacity))
-
-
 class GraphSearcher(Searcher):
     def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
         self.dispatcher = dispatcher
 
     def suggest(self, trial_id: str) -> Any:
-        return Searcher.FINISHED if self.dispatcher.backlog.exhausted else self.dispatcher.next_config(trial_id)
+        if self.dispatcher.finished:
+            return Searcher.FINISHED
+        pack = self.dispatcher.next_pack(trial_id)
+        return {"pack": pack.model_dump_json()} if pack else None
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         """`TrialEvents` handles this, since only a callback gets to see the error."""
@@ -87,26 +56,38 @@ class TrialEvents(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        pack = self.dispatcher.packs[trial.trial_id]
-        self.dispatcher.backlog.advance(pack, json.loads(result["epochs"]), result["time_this_iter_s"])
+        self.dispatcher.note(trial.trial_id, Report.model_validate_json(result["report"]), result["time_this_iter_s"])
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self.dispatcher.backlog.fail(self.dispatcher.packs.pop(trial.trial_id), "The trial ended without a result.")
+        self.dispatcher.close(trial.trial_id, "The trial ended without a result.")
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self.dispatcher.backlog.fail(self.dispatcher.packs.pop(trial.trial_id), str(trial.get_error()))
+        self.dispatcher.close(trial.trial_id, f"Its worker was lost {RETRIES + 1} times.\n{trial.get_error()}")
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self.dispatcher.refresh()
 
 
-def run_backlog(backlog: Backlog, workers: Workers, show: ShowStages) -> None:
-    dispatcher = Dispatcher(backlog, workers, show)
+class StopWhenAsked(tune.Stopper):
+    """Tune then cleans up each trial, which checkpoints it."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.dispatcher.stopped_by is not None
+
+
+def run_on_tune(dispatcher: Dispatcher, trainable: type[PackTrial] = PackTrial) -> None:
+    workers = dispatcher.workers
     # Failures are reported from the store, once each.
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    with environment(TUNE_ENVIRONMENT):
+    with environment(TUNE_ENVIRONMENT), _stop_on_signal(dispatcher):
         tune.Tuner(
-            tune.with_resources(PackTrial, {"cpu": workers.cpus, "gpu": workers.gpus}),
+            tune.with_resources(trainable, {"cpu": workers.cpus, "gpu": workers.gpus}),
             tune_config=tune.TuneConfig(
                 search_alg=GraphSearcher(dispatcher),
                 num_samples=-1,
@@ -116,9 +97,31 @@ def run_backlog(backlog: Backlog, workers: Workers, show: ShowStages) -> None:
             run_config=tune.RunConfig(
                 name="trials",
                 # Every node must see it, and as a draft it goes when the run ends.
-                storage_path=str(backlog.store.open_draft("tune")),
+                storage_path=str(workers.marker),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                failure_config=tune.FailureConfig(max_failures=RETRIES),
+                stop=StopWhenAsked(dispatcher),
                 callbacks=[TrialEvents(dispatcher)],
                 verbose=0,
             ),
         ).fit()
+    if dispatcher.stopped_by:
+        raise dispatcher.stopped_by
+
+
+@contextmanager
+def _stop_on_signal(dispatcher: Dispatcher) -> Iterator[None]:
+    """The first signal waits for checkpoints. A second one does not."""
+
+    def stop(number: int, frame: object) -> None:
+        if dispatcher.stopped_by:
+            raise KeyboardInterrupt
+        dispatcher.stopped_by = KeyboardInterrupt()
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, stop) for number in STOP_SIGNALS if in_main_thread}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -21,7 +21,12 @@ from mlflow.entities import Metric, Param, RunTag
 
 logging.getLogger("alembic").setLevel(logging.WARNING)
 ID_TAG = "scenesweep.id"
+WORKSPACE_TAG = "scenesweep.workspace"
 PAGE = 1_000
+
+
+def create_tables(uri: str) -> None:
+    MlflowClient(uri).search_experiments(max_results=1)
 
 
 class Point(NamedTuple):
@@ -35,6 +40,7 @@ class Point(NamedTuple):
 class Run:
     id: str
     status: str
+    workspace: str | None
     metrics: dict[str, float] = field(default_factory=dict)
     """The latest value of each."""
 
@@ -42,7 +48,8 @@ class Run:
 class Experiment:
     """Runs are found by an id of ours, so writing a study again adds only what is missing."""
 
-    def __init__(self, uri: str, name: str, artifacts: Path) -> None:
+    def __init__(self, uri: str, name: str, artifacts: Path, workspace: str) -> None:
+        self._workspace = workspace
         self._client = MlflowClient(uri)
         found = self._client.get_experiment_by_name(name)
         if found is None:
@@ -61,15 +68,19 @@ class Experiment:
             page = self._client.search_runs([self.id], max_results=PAGE, page_token=token)
             for run in page:
                 if ID_TAG in run.data.tags:
-                    self.runs[run.data.tags[ID_TAG]] = Run(run.info.run_id, run.info.status, dict(run.data.metrics))
+                    self.runs[run.data.tags[ID_TAG]] = Run(
+                        run.info.run_id, run.info.status, run.data.tags.get(WORKSPACE_TAG), dict(run.data.metrics)
+                    )
             if not (token := page.token):
                 break
 
     def open(self, key: str, name: str, tags: Mapping[str, str], started: float | None = None) -> Run:
         if key not in self.runs:
             start = None if started is None else int(1000 * started)
-            created = self._client.create_run(self.id, start, {ID_TAG: key, **tags}, name)
-            self.runs[key] = Run(created.info.run_id, "RUNNING")
+            created = self._client.create_run(
+                self.id, start, {ID_TAG: key, WORKSPACE_TAG: self._workspace, **tags}, name
+            )
+            self.runs[key] = Run(created.info.run_id, "RUNNING", self._workspace)
         return self.runs[key]
 
     def log(
@@ -87,6 +98,12 @@ class Experiment:
 
     def attach(self, run: Run, path: Path) -> None:
         self._client.log_artifact(run.id, str(path))
+
+    def close_stale(self) -> None:
+        """This workspace has one driver, so its runs that are still open belong to no one."""
+        for run in self.runs.values():
+            if run.status == "RUNNING" and run.workspace == self._workspace:
+                self.set_status(run, "KILLED")
 
     def set_status(self, run: Run, status: str, ended: float | None = None) -> None:
         if status == "RUNNING":

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
-from urllib.parse import quote
 
 from asc.errors import InputError
 from sweeps.display import Display
 from sweeps.record import StudyRecord
+from sweeps.tracking.database import create_database, database_uri, follow_move
 from sweeps.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -18,10 +18,6 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 2.0
 SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql")
-
-
-def workspace_uri(workspace: Workspace) -> str:
-    return f"sqlite:///{quote(str(workspace.tracking_database))}"
 
 
 def check_uri(uri: str) -> None:
@@ -38,7 +34,7 @@ class Follower:
 
     def __init__(self, record: StudyRecord, workspace: Workspace, uri: str | None, display: Display) -> None:
         self.record, self.workspace, self.display = record, workspace, display
-        self.uri = uri or workspace_uri(workspace)
+        self.uri = uri
         self.outputs: list[Path] = []
         self._mirror: Mirror | None = None
         self._warned = False
@@ -67,14 +63,21 @@ class Follower:
                 self._warned = True
             self._stop.wait(POLL_SECONDS)
 
-    def _attempt(self, action: Callable[["Mirror"], None]) -> str | None:
+    def _connect(self) -> "Mirror":
         from sweeps.tracking.client import Experiment
         from sweeps.tracking.mirror import Mirror
 
+        workspace = self.workspace
+        if not self.uri:
+            (follow_move if workspace.tracking_database.exists() else create_database)(workspace)
+        uri = self.uri or database_uri(workspace.tracking_database)
+        experiment = Experiment(uri, self.record.design.name, workspace.tracking_artifacts, workspace.id)
+        experiment.close_stale()
+        return Mirror(experiment, self.record, workspace.store)
+
+    def _attempt(self, action: Callable[["Mirror"], None]) -> str | None:
         try:
-            if self._mirror is None:
-                experiment = Experiment(self.uri, self.record.design.name, self.workspace.tracking_artifacts)
-                self._mirror = Mirror(experiment, self.record, self.workspace.store)
+            self._mirror = self._mirror or self._connect()
             action(self._mirror)
         except Exception as error:
             # The failed call may still have arrived, so the next attempt first asks what is there.

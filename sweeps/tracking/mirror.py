@@ -68,11 +68,7 @@ class Mirror:
             for path in outputs:
                 self.experiment.attach(run, path)
             self.experiment.set_status(run, "FINISHED")
-        # Runs of a killed driver too. Another workspace that shares the server keeps its own.
-        own = self.trainings.keys() | {f"summary {self.revision}"}
-        for key, run in self.experiment.runs.items():
-            if run.status == "RUNNING" and key in own:
-                self.experiment.set_status(run, "KILLED")
+        self.experiment.close_stale()
 
     def _is_finished(self, key: str) -> bool:
         return key in self.experiment.runs and self.experiment.runs[key].status == "FINISHED"
@@ -116,7 +112,8 @@ class Mirror:
             Point(name, value, entry["time"], int(entry["epoch"]))
             for entry in read_history(folder)
             if entry["epoch"] > logged
-            for name, value in entry.items()
+            # `epoch` goes last, so that it marks only epochs that have arrived whole.
+            for name, value in reversed(entry.items())
             if name != "time"
         ]
 

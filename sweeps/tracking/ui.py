@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from asc.errors import InputError
 from sweeps.isolation import mlflow_server_environment
-from sweeps.tracking.follower import workspace_uri
+from sweeps.tracking.database import database_uri, follow_move
 from sweeps.workspace import Workspace
 
 HOST = "127.0.0.1"
@@ -25,7 +25,17 @@ def serve(workspace: Workspace, port: int) -> NoReturn:
         raise InputError(
             f"Cannot use port {port} ({os.strerror(error.errno or 0)}). Choose another with --port."
         ) from None
+    follow_move(workspace)
     print(f"MLflow starts at http://{HOST}:{port} in a few seconds. Ctrl-C stops it.", flush=True)
-    options = ["--backend-store-uri", workspace_uri(workspace), "--host", HOST, "--port", str(port), "--workers", "1"]
+    options = [
+        "--backend-store-uri",
+        database_uri(workspace.tracking_database),
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+    ]
     options += ["--artifacts-destination", str(workspace.tracking_artifacts)]
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], mlflow_server_environment())

@@ -1,0 +1,57 @@
+"""A lane's whole state as named tensors, so that training can go on from any iteration to the same bits."""
+
+import torch
+
+from asc.engine.lanes import Lane
+from asc.engine.training import Weights
+
+
+def save_state(lane: Lane) -> Weights:
+    training = lane.training
+    # Within an epoch, the buffers are not saved but drawn again, from the streams as the epoch found them.
+    streams = training.stream_states() | (training.streams_at_epoch_start if training.schedule else {})
+    with lane.active():
+        sections = {
+            "position": {"epoch": torch.tensor(training.epoch), "iteration": torch.tensor(training.position)},
+            "streams": streams,
+            "losses": training.loss_sums,
+            "extra": training.extra_state(),
+        }
+        sections |= {f"module{at}": module.state_dict() for at, module in enumerate(training.modules)}
+        for at, optimiser in enumerate(training.optimisers):
+            sections |= {f"optimiser{at}.{index}": state for index, state in optimiser.state_dict()["state"].items()}
+        return {
+            f"{section}/{name}": tensor.cpu().clone(memory_format=torch.contiguous_format)
+            for section, own in sections.items()
+            for name, tensor in own.items()
+        }
+
+
+def load_state(lane: Lane, state: Weights) -> None:
+    """In place, into a lane that has not trained yet: its graphs hold the tensors' addresses."""
+    training = lane.training
+
+    def section(prefix: str) -> Weights:
+        return {
+            name.removeprefix(f"{prefix}/"): value for name, value in state.items() if name.startswith(f"{prefix}/")
+        }
+
+    streams = section("streams")
+    for name, saved in streams.items():
+        training.stream(name).set_state(saved)
+    with lane.active():
+        for at, module in enumerate(training.modules):
+            module.load_state_dict(section(f"module{at}"))
+        for at, optimiser in enumerate(training.optimisers):
+            (group,) = optimiser.param_groups
+            for index, parameter in enumerate(group["params"]):
+                for name, saved in section(f"optimiser{at}.{index}").items():
+                    blank = saved.to(parameter.device) if name == "step" else torch.empty_like(parameter)
+                    optimiser.state[parameter].setdefault(name, blank).copy_(saved)
+        training.load_extra_state(section("extra"))
+        training.epoch = int(state["position/epoch"])
+        if iteration := int(state["position/iteration"]):
+            training.begin_epoch()
+            training.seek(iteration)
+            for name, total in section("losses").items():
+                training.loss_sums[name].copy_(total)

@@ -1,0 +1,63 @@
+"""`scenesweep clean`: what the store holds that no study, in any revision, needs."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypedDict
+
+from sweeps.display import Display
+from sweeps.record import RECORD_FILE, StudyRecord
+from sweeps.workspace import RESERVED_NAMES, Workspace
+from trainables.dataset import TrainingIndex
+
+
+class Unneeded(TypedDict):
+    entries: int
+    bytes: int
+
+
+def clean_workspace(
+    workspace: Workspace, confirm: Callable[[dict[str, Unneeded]], bool], display: Display
+) -> dict[str, Unneeded]:
+    """Holds the workspace while it asks, so that no run can come to need what is about to go."""
+    with workspace.held("clean", display.say):
+        found = _unneeded(workspace)
+        summary = {
+            section: Unneeded(entries=len(paths), bytes=sum(map(_size, paths)))
+            for section, paths in found.items()
+            if paths
+        }
+        if confirm(summary):
+            for paths in found.values():
+                for path in paths:
+                    workspace.store.remove(path)
+        return summary
+
+
+def _unneeded(workspace: Workspace) -> dict[str, list[Path]]:
+    store = workspace.store
+    folders = [folder for folder in workspace.root.iterdir() if folder.is_dir() and folder.name not in RESERVED_NAMES]
+    records = [
+        record for folder in folders for path in folder.rglob(RECORD_FILE) if (record := StudyRecord.load(path.parent))
+    ]
+    stages = {key for record in records for stage in record.stages.values() for key in stage.keys}
+    datasets = {cell.dataset for record in records for cell in record.cells}
+    unfinished = stages - store.finished()
+    needed = {
+        "stages": stages,
+        "checkpoints": unfinished,
+        "failures": unfinished,
+        "datasets": datasets,
+        "features": {
+            TrainingIndex.load(store.dataset(key)).features for key in datasets if store.dataset(key).exists()
+        },
+        "corpora": {record.generated_corpus for record in records},
+        "code": {key for record in records for key in record.code},
+    }
+    return {
+        section: [path for path in store.root.glob(f"{section}/*") if path.stem not in keys]
+        for section, keys in needed.items()
+    }
+
+
+def _size(path: Path) -> int:
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())

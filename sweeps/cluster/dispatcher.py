@@ -1,0 +1,80 @@
+"""Between the backlog and Tune's trials: which pack each trial has, and what its reports mean."""
+
+import errno
+import time
+from typing import TYPE_CHECKING, Any
+
+from asc.errors import InputError
+from sweeps.backlog import Backlog
+from sweeps.cluster.workers import UNFIT, Workers
+from sweeps.display import ShowStages
+from sweeps.graph import Stage
+from trainables.node import library_versions
+from trainables.stages import Member, Pack
+
+if TYPE_CHECKING:
+    from trainables.trial import Report
+
+RECOUNT_SECONDS = 3.0
+REFRESH_SECONDS = 0.25
+
+
+class Dispatcher:
+    """Forms a pack only when a worker is free, so that it holds every seed that is ready by then."""
+
+    def __init__(self, backlog: Backlog, workers: Workers, show: ShowStages) -> None:
+        self.backlog, self.workers, self.show = backlog, workers, show
+        self.stopped_by: BaseException | None = None
+        self._packs: dict[str, list[Stage]] = {}
+        self._errors: dict[str, str] = {}
+        self._capacity, self._counted, self._shown = workers.count(), time.monotonic(), 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Tune pickles its searcher and callbacks for `Tuner.restore`, which is never used here.
+        return object, ()
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped_by is not None or (self.backlog.exhausted and not self._packs)
+
+    def next_pack(self, trial: str) -> Pack | None:
+        if time.monotonic() - self._counted > RECOUNT_SECONDS:
+            # With every node gone, one pack waits for the next to join.
+            self._capacity, self._counted = max(1, self.workers.count()), time.monotonic()
+        if len(self._packs) >= self._capacity or not (
+            stages := self.backlog.take(self.workers.pack_limits, self._capacity)
+        ):
+            return None
+        self._packs[trial] = stages
+        return Pack(
+            store=str(self.backlog.store.root),
+            dataset=stages[0].template.dataset,
+            spec=stages[0].template.spec,
+            members=[Member(key=stage.key, seed=stage.seed, parent=stage.parent) for stage in stages],
+            threads=self.workers.cpus,
+            gpu=bool(self.workers.gpus),
+            checkpoint_seconds=self.workers.checkpoint_seconds,
+            marker=str(self.workers.marker),
+            versions=library_versions(),
+        )
+
+    def note(self, trial: str, report: "Report", seconds: float) -> None:
+        self.backlog.advance(self._packs[trial], report.epochs, seconds)
+        # Neither is the stage's fault, and going on would fail every stage in turn.
+        if report.unfit:
+            self.stopped_by = InputError(UNFIT, report.unfit)
+        elif report.disk_full:
+            self.stopped_by = OSError(errno.ENOSPC, "No space left on device", str(self.backlog.store.root))
+        elif report.error:
+            self._errors[trial] = report.error
+
+    def close(self, trial: str, default_error: str) -> None:
+        """Whatever the trial has not published has failed."""
+        pack = self._packs.pop(trial, None)
+        if pack and not self.stopped_by:
+            self.backlog.fail(pack, self._errors.pop(trial, default_error))
+
+    def refresh(self) -> None:
+        if time.monotonic() - self._shown > REFRESH_SECONDS:
+            self._shown = time.monotonic()
+            self.show(self.backlog.tallies(), self.backlog.seconds_left(self._capacity))

@@ -1,0 +1,53 @@
+"""`scenesweep node`: `ray start`, with a token required, no call home and only the cores that the job was given."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from asc.errors import InputError
+from sweeps.cluster.connection import OBJECT_STORE_BYTES, await_head
+from sweeps.isolation import ANY_RAY, private_ray_home
+
+MIN_TOKEN_CHARACTERS = 16
+# A job that is stopped gets this long to checkpoint. Ray's own default is 3 s.
+JOB_STOP_SECONDS = 90
+
+
+def run_node(address: str | None, ray_options: Sequence[str]) -> int:
+    """Run a head, or a worker of the head at `address`, until it is stopped. Later options win over earlier ones."""
+    import joblib
+
+    if len(os.environ.get("RAY_AUTH_TOKEN", "")) < MIN_TOKEN_CHARACTERS:
+        raise InputError(
+            "Whoever reaches Ray's ports can run code there. Set RAY_AUTH_TOKEN to the same secret of at least "
+            f"{MIN_TOKEN_CHARACTERS} characters on every node, such as the output of `openssl rand -hex 32`."
+        )
+    if address:
+        await_head(address)
+    with private_ray_home() as home:
+        role = [f"--address={address}"] if address else ["--head", f"--temp-dir={home}"]
+        # Left to itself, Ray finds its address by pointing a socket at a public DNS server.
+        named = any(option.startswith("--node-ip-address") for option in ray_options)
+        options = [
+            *([] if named else [f"--node-ip-address={socket.gethostbyname(socket.gethostname())}"]),
+            f"--num-cpus={joblib.cpu_count()}",
+            f"--object-store-memory={OBJECT_STORE_BYTES}",
+            # The system picks free ports, so that two jobs can share a machine.
+            *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
+        ]
+        variables = {
+            "RAY_JOB_STOP_WAIT_TIME_S": str(JOB_STOP_SECONDS),
+            **os.environ,
+            **ANY_RAY,
+            "RAY_AUTH_MODE": "token",
+        }
+        node = subprocess.Popen(
+            [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *role, *options, *ray_options],
+            env=variables if address else variables | {"HOME": str(home)},
+        )
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda number, frame: node.terminate())
+        return node.wait()

@@ -1,0 +1,39 @@
+"""The workspace's own MLflow database."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+from sweeps.workspace import Workspace
+
+
+def database_uri(path: Path) -> str:
+    return f"sqlite:///{quote(str(path))}"
+
+
+def create_database(workspace: Workspace) -> None:
+    """Built aside: MLflow makes its tables step by step, and cannot open a database that a kill left half made."""
+    from sweeps.tracking.client import create_tables
+
+    draft = workspace.store.open_draft("mlflow")
+    create_tables(database_uri(draft / "new.db"))
+    with closing(sqlite3.connect(draft / "new.db")) as new, closing(sqlite3.connect(draft / "whole.db")) as whole:
+        new.backup(whole)
+    # The journal of a deleted database would be replayed into this one.
+    for leftover in workspace.root.glob(f"{workspace.tracking_database.name}-*"):
+        leftover.unlink()
+    (draft / "whole.db").rename(workspace.tracking_database)
+
+
+def follow_move(workspace: Workspace) -> None:
+    """MLflow stores absolute paths to artifacts, and has no call to change them."""
+    with closing(sqlite3.connect(workspace.tracking_database, timeout=30)) as database, database:
+        for number, stored in database.execute("SELECT experiment_id, artifact_location FROM experiments").fetchall():
+            _, ours, name = stored.rpartition(f"/{workspace.tracking_artifacts.name}/")
+            if ours and stored != (here := f"{workspace.tracking_artifacts.as_uri()}/{name}"):
+                database.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (here, number))
+                database.execute(
+                    "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?) WHERE experiment_id = ?",
+                    (stored, here, number),
+                )
