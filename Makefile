@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-gpu lint
+.PHONY: install demo test test-cluster test-gpu test-package lint bench
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster,dev]'
 	touch $@
 
 demo: install
@@ -16,12 +16,24 @@ demo: install
 test: install
 	$(BIN)/pytest
 
+test-cluster: install
+	$(BIN)/pytest -m cluster
+
 test-gpu: install
 	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "No CUDA device.")'
 	$(BIN)/pytest -m gpu
+
+test-package: install
+	$(BIN)/pytest -m package
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.scheduling busy
+	$(BIN)/python -m benchmarks.scheduling scale

@@ -1,6 +1,6 @@
 """`scenesweep clean`: what the store holds that no study, in any revision, needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import TypedDict
 
@@ -42,7 +42,7 @@ def _unneeded(workspace: Workspace) -> dict[str, list[Path]]:
     stages = {key for record in records for stage in record.stages.values() for key in stage.keys}
     datasets = {cell.dataset for record in records for cell in record.cells}
     unfinished = stages - store.finished()
-    needed = {
+    needed: dict[str, Container[str | None]] = {
         "stages": stages,
         "checkpoints": unfinished,
         "failures": unfinished,

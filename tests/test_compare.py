@@ -4,10 +4,10 @@ import shutil
 import pytest
 from conftest import scenesweep
 from scipy import stats
-from studies import made_up_study
 
 import sweeps
 from analysis.paper import published
+from benchmarks.made_up import made_up_study
 
 OURS, THEIRS = [61.5, 63.25, 60.0, 64.5], [60.25, 60.5, 59.5, 61.0]
 ROWS = [(method, seed, value) for method, own in (("NA", THEIRS), ("01 é", OURS)) for seed, value in enumerate(own)]

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sweeps
+from asc.data.audio import open_audio, read_cut
 from asc.data.dcase import read_dcase
 from asc.data.listing import Recording
 from asc.data.protocol import split_corpus
@@ -192,4 +193,13 @@ def test_a_long_recording_in_any_format_is_cut_in_order(tmp_path, name, subtype,
     for features, hertz in zip(np.load(tmp_path / "logmel.npy")[::-1], pitches, strict=True):
         expected = LogMel(settings)(tone(hertz, 16000).astype("f"))[:, 5:-5]
         assert (features[:, 5:-5].argmax(0) == expected.argmax(0)).all()
-        assert features[:, 5:-5].max() == pytest.approx(expected.max(), abs=0.1)
+        assert features[:, 5:-5].max(0).mean() == pytest.approx(expected.max(0).mean(), abs=0.1)
+
+
+def test_cuts_of_an_mp3_equal_the_whole_file_decoded_at_once(tmp_path):
+    settings = FeatureSettings(sample_rate=22050, seconds=0.5)
+    soundfile.write(tmp_path / "x.mp3", 0.3 * np.sin(np.arange(22050 * 6) / 3), 22050)
+    whole = soundfile.read(tmp_path / "x.mp3", dtype="float32")[0].reshape(12, -1)
+    with open_audio(tmp_path / "x.mp3") as audio:
+        for cut in (0, 1, 2, 3, 7, 11):
+            np.testing.assert_allclose(read_cut(audio, cut, settings), whole[cut], atol=1e-6)

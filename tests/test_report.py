@@ -10,7 +10,7 @@ import pytest
 from conftest import program
 from hypothesis import given
 from hypothesis import strategies as st
-from studies import made_up_study, results_of
+from studies import results_of
 
 import sweeps
 from analysis import escaping
@@ -19,6 +19,7 @@ from analysis.figures.strategies import strategies_figure
 from analysis.figures.style import paper_style
 from analysis.outputs import write_outputs
 from analysis.paper import published
+from benchmarks.made_up import made_up_study
 
 AWKWARD = ["<b>x</b>", "a_b & 50%", "$x$", "=1+1", "地铁", r"[\input{x}]|~^#"]
 TWO_CELLS = ["grid={normalization: [none, MN]}"]

@@ -19,12 +19,18 @@ class UnreadableAudio(Exception):
     """The message says what is wrong with the file, without naming it."""
 
 
+class SequentialFile(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """soundfile seeks after every read of a seekable file, and a seek in an MP3 garbles the next frames."""
+        return False
+
+
 @contextmanager
 def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
     if not path.is_file():
         raise UnreadableAudio("missing")
     try:
-        with soundfile.SoundFile(path) as audio:
+        with SequentialFile(path) as audio:
             if not audio.frames:
                 raise UnreadableAudio("holds no samples")
             yield audio
@@ -46,10 +52,9 @@ def count_cuts(duration: float, seconds: float) -> int:
 
 
 def read_cut(audio: soundfile.SoundFile, cut: int, settings: FeatureSettings) -> NDArray[np.float32]:
-    """Mono audio at the feature rate, cropped or zero-padded at its end to the clip length."""
-    start = round(cut * settings.seconds * audio.samplerate)
-    if start != audio.tell():
-        audio.seek(start)
+    """Mono audio at the feature rate, cropped or zero-padded at its end to the clip length. Read cuts in order."""
+    while (behind := cut * round(settings.seconds * audio.samplerate) - audio.tell()) > 0:
+        read_samples(audio, min(behind / audio.samplerate, settings.seconds))
     samples = read_samples(audio, settings.seconds)
     # Adding whole channels is several times faster than a mean along the short axis.
     mono = sum(samples.T[1:], start=samples[:, 0]) / np.float32(samples.shape[1])

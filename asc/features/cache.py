@@ -29,7 +29,6 @@ def extract(root: Path, clips: list[Clip], settings: FeatureSettings, folder: Pa
     def extract_file(path: str) -> str | None:
         try:
             with open_audio(root / path) as audio:
-                # In order, since seeking in compressed audio is slow.
                 for row in sorted(rows_of[path], key=lambda row: clips[row].cut):
                     features = log_mel(read_cut(audio, clips[row].cut, settings))
                     moments[row] = clip_moments(features)

@@ -17,7 +17,8 @@ def ip(*arguments):
 
 
 class Hosts:
-    def __init__(self, folder):
+    def __init__(self, folder, logs):
+        self.logs = logs
         self.folder, self.prefix, self.processes = folder, f"ss{secrets.token_hex(3)}", []
         self.environment = os.environ | {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
@@ -68,7 +69,7 @@ class Hosts:
 
     def start(self, host, arguments, **variables):
         """Its output goes to the file `log`."""
-        log = self.folder / f"{len(self.processes)}-{host}.log"
+        log = self.logs / f"{len(self.processes)}-{host}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
                 [*self.prefix_for(host), *map(str, arguments)],

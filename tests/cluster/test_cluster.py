@@ -46,7 +46,7 @@ NUMBERS = itertools.count()
 
 
 @pytest.fixture(scope="module")
-def stack():
+def stack(tmp_path_factory):
     if os.geteuid():
         program("root, which network namespaces need,")
     # Outside pytest's own folder, which PostgreSQL's user cannot enter.
@@ -55,7 +55,7 @@ def stack():
         folder.chmod(0o755)
         (folder / "small").mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "none", folder / "small"], check=True)
-        with closing(Hosts(folder)) as hosts:
+        with closing(Hosts(folder, tmp_path_factory.mktemp("logs"))) as hosts:
             try:
                 yield Stack(hosts)
             finally:

@@ -1,0 +1,98 @@
+"""Scheduling alone: `table1` on a real Ray whose GPUs are only logical, with stages that only wait.
+
+python -m benchmarks.scheduling busy     how busy 64 GPUs are kept
+python -m benchmarks.scheduling scale    ten times Table 1, one seed per trial, with MLflow following
+"""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from sweeps.backlog import Backlog
+from sweeps.cluster.dispatcher import Dispatcher
+from sweeps.cluster.workers import Workers
+from sweeps.display import Display
+from sweeps.graph import DataKeys, build_graph
+from sweeps.grid import load_study
+from sweeps.isolation import ANY_RAY, LOCAL_RAY, environment, private_ray_home
+from sweeps.record import StudyRecord
+from sweeps.tracking.follower import Follower
+from sweeps.workspace import Workspace
+from trainables.store import StageRecord
+
+KEYS = DataKeys(dataset="d", source="s", target="t", test="e")
+
+
+def simulate(workspace: Workspace, gpus: int, seeds: int, pack: str, seconds: dict[str, float]) -> list[StageRecord]:
+    study = load_study("table1", seeds, [f"resources.pack={pack}"])
+    graph, display = build_graph(study, lambda config: KEYS, "fp32"), Display()
+    with environment(ANY_RAY | LOCAL_RAY), private_ray_home() as home, workspace.held(study.name, print):
+        import ray
+
+        from benchmarks.waiting import waiting_trial
+        from sweeps.cluster.tuning import run_on_tune
+
+        # Ray would otherwise start an idle process per logical core, and give up on workers that start slowly.
+        options = {"enable_worker_prestart": False, "worker_register_timeout_seconds": 600}
+        with environment({"HOME": str(home), "PYTHONPATH": str(Path(__file__).parents[1])}):
+            ray.init(
+                "local",
+                num_cpus=gpus,
+                num_gpus=gpus,
+                include_dashboard=False,
+                log_to_driver=False,
+                object_store_memory=10**8,
+                _temp_dir=str(home),
+                _system_config=options,
+            )
+        try:
+            record = StudyRecord.of(graph, {}, "fp32", None).save(workspace.study(study.name))
+            workers = Workers.fitting(study.header.resources, workspace.store)
+            with Follower(record, workspace, None, display), display.stages() as show:
+                run_on_tune(
+                    Dispatcher(Backlog(graph.stages(), workspace.store), workers, show),
+                    waiting_trial(seconds, min(gpus, 3 * seeds)),
+                )
+        finally:
+            ray.shutdown()
+    return [workspace.store.record(stage.key) for stage in graph.stages()]
+
+
+def busy(workspace: Workspace) -> None:
+    gpus = 64
+    stages = simulate(workspace, gpus, 20, "auto", {"pretrain": 4, "adapt": 12, "evaluate": 0.2})
+    ended = {stage.key: stage.ended for stage in stages}
+    first = min(stage.started for stage in stages)
+    moments = np.arange(first, max(ended.values()), 0.05)[:, None]
+    ready = np.array([ended.get(stage.parent or "", first) for stage in stages])
+    starts, ends = np.array([(stage.started, stage.ended) for stage in stages]).T
+    enough = ((ready <= moments) & (moments < ends)).sum(axis=1) >= gpus
+    working = ((starts <= moments) & (moments < ends)).sum(axis=1)
+    print(
+        f"{working[enough].mean() / gpus:.1%} of {gpus} GPUs busy, over the {0.05 * enough.sum():.0f} s with "
+        "enough ready stages"
+    )
+
+
+def scale(workspace: Workspace) -> None:
+    stages = simulate(workspace, 2, 200, "1", dict.fromkeys(("pretrain", "adapt", "evaluate"), 0))
+    ends = np.sort([stage.ended for stage in stages if stage.kind == "adapt"])
+    paces = [f"{1000 * np.ptp(part) / len(part):.0f}" for part in np.array_split(ends, 4)]
+    print(f"{len(stages):,} stages. Milliseconds per adaptation, by quarter: {', '.join(paces)}")
+    print(f"Driver's peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+    for command in (["plan", "table1", "--seeds", "200"], ["status"]):
+        start = time.perf_counter()
+        subprocess.run(
+            [sys.executable, "-m", "sweeps", *command, "--out", str(workspace.root)], check=True, capture_output=True
+        )
+        print(f"{command[0]}: {time.perf_counter() - start:.1f} s")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        {"busy": busy, "scale": scale}[sys.argv[1]](Workspace.at(folder))
