@@ -71,7 +71,9 @@ def _caption(analysis: Analysis, any_bold: bool) -> str:
     if any_bold:
         test = "t-tests paired by seed" if results.paired else "Welch t-tests"
         pairs = [str(best.contrasts[0].family_size) for best in analysis.best.values() if best.contrasts]
-        family = f"Holm-adjusted over all pairs of the column ({' and '.join(pairs)} tests)"
+        family = (
+            f"Holm-adjusted over all pairs of the column ({' and '.join(pairs)} test{'' if pairs == ['1'] else 's'})"
+        )
         sentences.append(
             f"Bold: the best {analysis.measure} of a column and every cell not significantly worse, by "
             f"two-sided {test} "

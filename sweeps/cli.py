@@ -75,7 +75,7 @@ def run(
             load_study(study, seeds, overrides or ()), data, workspace, address, tracking_uri, Display()
         )
     except KeyboardInterrupt:
-        from sweeps.tracking.follower import without_credentials
+        from sweeps.isolation import without_credentials
 
         command = shlex.join(["scenesweep", *map(without_credentials, sys.argv[1:])])
         print(f"\nInterrupted. Finished stages and checkpoints are kept. To resume:\n  {command}", file=sys.stderr)

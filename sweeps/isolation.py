@@ -1,6 +1,7 @@
 """Keeps Ray and MLflow on this machine. Left alone, both reach beyond it, so this runs before either is imported."""
 
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -62,3 +63,7 @@ def private_ray_home() -> Iterator[Path]:
 def mlflow_server_environment() -> dict[str, str]:
     """MLflow's server opens the Docker socket whenever it finds `docker` on its PATH."""
     return {**os.environ, **MLFLOW_OFFLINE, "PATH": os.devnull}
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?i)(?<=://)\S*@", "***@", re.sub(r"(?i)(?<=password=)[^\s&]+", "***", text))

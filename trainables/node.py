@@ -10,7 +10,7 @@ from pathlib import Path
 import asc
 from asc.digest import digest
 
-LIBRARIES = ("scenesweep", "torch", "torchaudio", "ray", "numpy", "safetensors")
+LIBRARIES = ("torch", "torchaudio", "ray", "numpy", "safetensors")
 
 
 @cache
@@ -18,7 +18,9 @@ def library_versions() -> dict[str, str]:
     """`source` tells apart two checkouts that call themselves the same version."""
     folders = (Path(asc.__file__).parent, Path(__file__).parent)
     source = digest([path.read_text(encoding="utf-8") for folder in folders for path in sorted(folder.rglob("*.py"))])
-    return {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}, "source": source[:12]}
+    return {"scenesweep": asc.__version__, "source": source[:12], "python": platform.python_version()} | {
+        name: version(name) for name in LIBRARIES
+    }
 
 
 def node_problems(marker: str, versions: dict[str, str]) -> list[str]:

@@ -1,16 +1,19 @@
 """Starts a private local Ray, or joins a cluster."""
 
 import logging
+import shlex
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 from asc.errors import InputError
-from sweeps.isolation import ANY_RAY, LOCAL_RAY, environment, joining_environment, private_ray_home
+from sweeps.isolation import ANY_RAY, LOCAL_RAY, environment, joining_environment, private_ray_home, without_credentials
 
 # Workers map the features from disk, so the object store holds next to nothing.
 OBJECT_STORE_BYTES = 100_000_000
@@ -27,7 +30,9 @@ def connected(address: str | None) -> Iterator[None]:
         if not ray.is_initialized():
             home = stack.enter_context(private_ray_home())
             stack.callback(ray.shutdown)
-            with _own_sigterm_handler():
+            # Ray shows the driver's command line, with any password in it, in its list of jobs.
+            entrypoint = without_credentials(shlex.join(sys.argv))
+            with _own_sigterm_handler(), patch("ray._private.utils.get_entrypoint_name", lambda: entrypoint):
                 if address:
                     _join(address)
                 else:

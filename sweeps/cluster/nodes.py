@@ -28,8 +28,8 @@ def run_node(address: str | None, ray_options: Sequence[str]) -> int:
     if address:
         await_head(address)
     with private_ray_home() as home:
-        role = [f"--address={address}"] if address else ["--head", f"--temp-dir={home}"]
-        # Left to itself, Ray finds its address by pointing a socket at a public DNS server.
+        role = [f"--address={address}" if address else "--head", f"--temp-dir={home}"]
+        # Ray would take the address that routes to the internet, which a cluster's nodes may not have.
         named = any(option.startswith("--node-ip-address") for option in ray_options)
         options = [
             *([] if named else [f"--node-ip-address={socket.gethostbyname(socket.gethostname())}"]),

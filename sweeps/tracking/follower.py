@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from asc.errors import InputError
 from sweeps.display import Display
+from sweeps.isolation import without_credentials
 from sweeps.record import StudyRecord
 from sweeps.tracking.database import create_database, database_uri, follow_move
 from sweeps.workspace import Workspace
@@ -23,10 +24,6 @@ SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql")
 def check_uri(uri: str) -> None:
     if not re.match(rf"({'|'.join(SCHEMES)})(\+\w+)?://", uri):
         raise InputError("--tracking-uri must name a server (http://host:5000) or a database (sqlite:///file.db).")
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?i)(?<=://)[^\s/]*@|(?<=password=)[^\s&]+", "***", text)
 
 
 class Follower:

@@ -23,6 +23,7 @@ class Hosts:
         self.environment = os.environ | {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "TMPDIR": str(folder),
         }
         switch = self._add("switch")
         ip("-n", switch, "link", "add", "bridge", "up", "type", "bridge")

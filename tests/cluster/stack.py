@@ -21,16 +21,18 @@ class Stack:
         self.database, self.unshared = hosts.folder / "postgres", hosts.folder / "unshared"
         self.unshared.mkdir()
         hosts.start("head", SERVICES["head"]["command"])
-        for name in ("worker1", "worker2"):
-            self.start_worker(name)
+        workers = [self.start_worker(name) for name in ("worker1", "worker2")]
         self._start_postgres()
         self.start_mlflow()
         self.await_health("head", "head", RAY_AUTH_MODE="token")
+        wait_for(lambda: all("Ray runtime started" in worker.log.read_text() for worker in workers))
 
     def start_worker(self, host):
         """One core each, and a disk of its own at `unshared`."""
         private_disk = ["sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', self.unshared]
-        self.hosts.start(host, [*private_disk, *SERVICES["cpu-worker"]["command"], "--num-cpus=1", "--num-gpus=0"])
+        return self.hosts.start(
+            host, [*private_disk, *SERVICES["cpu-worker"]["command"], "--num-cpus=1", "--num-gpus=0"]
+        )
 
     def start_mlflow(self):
         # As in the image: no `docker` on the PATH, and no telemetry.

@@ -27,7 +27,7 @@ from trainables.store import read_history
 
 pytestmark = pytest.mark.cluster
 INTERVAL = 1
-EPOCHS = {"pretrain": 10, "adapt": 150}
+EPOCHS = {"pretrain": 10, "adapt": 250}
 SETTINGS = [
     "grid={adaptation: [none, CADA]}",
     f"resources.checkpoint_seconds={INTERVAL}",
@@ -77,6 +77,13 @@ class Study:
         """The drafts of the adaptations that have come this far."""
         return [draft for draft in self.out.glob("store/drafts/*") if len(read_history(draft)) >= epochs]
 
+    def checkpointed(self):
+        return [
+            draft
+            for draft in self.adapting()
+            if (self.out / "store" / "checkpoints" / f"{draft.stem}.checkpoint").exists()
+        ]
+
     def outcome(self):
         weights = {path.parent.name: path.read_bytes() for path in self.out.glob("store/stages/*/weights.safetensors")}
         return (self.out / self.name / "results.csv").read_bytes(), weights
@@ -122,14 +129,19 @@ def study(stack, tiny, corpus, tmp_path, undisturbed):
 def test_a_study_runs_on_both_workers_and_its_credentials_reach_no_file(undisturbed):
     assert undisturbed.runs() == EXPECTED_RUNS and len(set(undisturbed.outcome()[1].values())) == 4
     assert list(undisturbed.stack.hosts.folder.glob("artifacts/**/report.html"))
-    assert "hunter2" not in undisturbed.printed
+    jobs = ends(
+        undisturbed.stack.hosts.start(
+            "head", ["ray", "job", "list", "--address=http://head:8265"], RAY_AUTH_MODE="token"
+        )
+    )
+    assert "http://***@mlflow" in jobs and "hunter2" not in jobs + undisturbed.printed
     assert not [path for path in undisturbed.out.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 
 def test_a_killed_worker_costs_at_most_one_checkpoint_interval(study, undisturbed):
     driver = study.start(*ON_CLUSTER, *TRACKED)
-    wait_for(lambda: len(study.adapting(60)) == 2)
-    drafts = study.adapting(60)
+    drafts = wait_for(study.checkpointed)
+    time.sleep(0.7 * INTERVAL)
     for pid in trial_processes(study.stack, "worker1") + trial_processes(study.stack, "worker2"):
         os.kill(pid, signal.SIGKILL)
     before = {draft.stem: read_history(draft) for draft in drafts}
@@ -169,6 +181,7 @@ def test_the_driver_is_killed_at_20_random_moments(study, undisturbed):
         (4, 0.8, lambda: [draft for draft in study.adapting(1) if draft.name not in stale]),
         (4, 2.5, lambda: (out / study.name / "results.csv").exists() and "trainings to run" in driver.log.read_text()),
     ]
+    endings = []
     for kills, delay, reached in landmarks:
         for _ in range(kills):
             stale = {draft.name for draft in out.glob("store/drafts/*")}
@@ -176,7 +189,9 @@ def test_the_driver_is_killed_at_20_random_moments(study, undisturbed):
             wait_for(lambda: reached() or driver.poll() is not None)  # noqa: B023
             time.sleep(chance.uniform(0, delay))
             driver.kill()
-            ends(driver, -signal.SIGKILL)
+            endings.append(driver.wait())
+    # A fast machine may finish a run before its kill.
+    assert set(endings) <= {0, -signal.SIGKILL} and len(endings) == 20 and endings.count(0) <= 4
     ends(study.start(*ON_CLUSTER))
     study.assert_equals(undisturbed)
 
@@ -184,7 +199,7 @@ def test_the_driver_is_killed_at_20_random_moments(study, undisturbed):
 def test_a_full_disk_stops_the_run_and_truncated_files_are_made_again(study, undisturbed):
     study.out = study.stack.hosts.folder / "small" / "runs"
     driver, filler = study.start(*ON_CLUSTER), study.out.with_name("filler")
-    wait_for(lambda: len(list(study.out.glob("store/checkpoints/*.checkpoint"))) == len(study.adapting()) == 2)
+    wait_for(study.checkpointed)
     with filler.open("ab", buffering=0) as file:
         while driver.poll() is None:
             with suppress(OSError):
