@@ -85,7 +85,7 @@ def run_on_tune(dispatcher: Dispatcher, trainable: type[PackTrial] = PackTrial) 
     workers = dispatcher.workers
     # Failures are reported from the store, once each.
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    with environment(TUNE_ENVIRONMENT), _stop_on_signal(dispatcher):
+    with environment(TUNE_ENVIRONMENT), _stop_on_signal(dispatcher), _disk_errors_unwrapped():
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": workers.cpus, "gpu": workers.gpus}),
             tune_config=tune.TuneConfig(
@@ -107,6 +107,18 @@ def run_on_tune(dispatcher: Dispatcher, trainable: type[PackTrial] = PackTrial) 
         ).fit()
     if dispatcher.stopped_by:
         raise dispatcher.stopped_by
+
+
+@contextmanager
+def _disk_errors_unwrapped() -> Iterator[None]:
+    """Tune writes a little into the workspace too, and hides a full disk inside an error of its own."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, OSError):
+            cause = cause.__cause__ or cause.__context__
+        raise cause or error from None
 
 
 @contextmanager

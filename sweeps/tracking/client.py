@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sweeps.isolation import MLFLOW_OFFLINE
 
@@ -14,7 +14,8 @@ os.environ.update(MLFLOW_OFFLINE)
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+# The follower reports each error in one line.
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
@@ -27,6 +28,12 @@ PAGE = 1_000
 
 def create_tables(uri: str) -> None:
     MlflowClient(uri).search_experiments(max_results=1)
+
+
+def server_app() -> Any:
+    from mlflow.server.asgi import app
+
+    return app
 
 
 class Point(NamedTuple):

@@ -37,3 +37,11 @@ def follow_move(workspace: Workspace) -> None:
                     "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?) WHERE experiment_id = ?",
                     (stored, here, number),
                 )
+
+
+def latest_experiment(workspace: Workspace) -> int | None:
+    with closing(sqlite3.connect(workspace.tracking_database, timeout=30)) as database:
+        found = database.execute(
+            "SELECT experiment_id FROM runs WHERE lifecycle_stage = 'active' ORDER BY start_time DESC"
+        ).fetchone()
+    return int(found[0]) if found else None

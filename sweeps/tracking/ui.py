@@ -7,10 +7,11 @@ from typing import NoReturn
 
 from asc.errors import InputError
 from sweeps.isolation import mlflow_server_environment
-from sweeps.tracking.database import database_uri, follow_move
+from sweeps.tracking.database import database_uri, follow_move, latest_experiment
 from sweeps.workspace import Workspace
 
 HOST = "127.0.0.1"
+FIRST_PAGE_VARIABLE = "SCENESWEEP_FIRST_PAGE"
 
 
 def serve(workspace: Workspace, port: int) -> NoReturn:
@@ -37,5 +38,10 @@ def serve(workspace: Workspace, port: int) -> NoReturn:
         "--workers",
         "1",
     ]
-    options += ["--artifacts-destination", str(workspace.tracking_artifacts)]
-    os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], mlflow_server_environment())
+    options += ["--artifacts-destination", str(workspace.tracking_artifacts), "--app-name", "scenesweep"]
+    options += ["--uvicorn-opts", "--no-access-log"]
+    experiment = latest_experiment(workspace)
+    first_page = {FIRST_PAGE_VARIABLE: f"#/experiments/{experiment}/runs"} if experiment else {}
+    os.execve(
+        sys.executable, [sys.executable, "-m", "mlflow", "server", *options], mlflow_server_environment() | first_page
+    )
