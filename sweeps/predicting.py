@@ -9,6 +9,7 @@ import numpy as np
 from asc.data import health
 from asc.data.corpus import audio_files
 from asc.deploy.predictor import Prediction, Predictor
+from asc.engine.hardware import single_threaded
 from asc.errors import InputError
 from asc.parallel import no_progress
 from sweeps.display import Display, describe_oddity
@@ -31,7 +32,8 @@ def predict_rows(
     predictor = Predictor(model, trust_code)
     card, paths = predictor.card, _readable(audio, predictor.card.features.seconds, display)
     if calibrate is not None:
-        affine = predictor.calibrated(_readable([calibrate], card.features.seconds, display))
+        with single_threaded():
+            affine = predictor.calibrated(_readable([calibrate], card.features.seconds, display))
     else:
         affine = predictor.known(device)
         if device is None and card.treatment.normalization != "none":
@@ -47,8 +49,11 @@ def predict_rows(
         return (str(cuts[0].path), *start, card.classes[probabilities.argmax()], round(float(probabilities.max()), 6))
 
     yield ("path", *["start"] * segments, "label", "probability")
-    for _, cuts in itertools.groupby(predictor.predict(paths, affine), lambda cut: (cut.path, segments and cut.start)):
-        yield row(list(cuts))
+    with single_threaded():
+        for _, cuts in itertools.groupby(
+            predictor.predict(paths, affine), lambda cut: (cut.path, segments and cut.start)
+        ):
+            yield row(list(cuts))
 
 
 def _readable(given: Sequence[Path], seconds: float, display: Display) -> list[Path]:

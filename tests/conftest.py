@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 from asc.data.synthetic import generate_corpus
@@ -15,6 +16,8 @@ from sweeps.isolation import MLFLOW_OFFLINE
 
 # Before any test imports MLflow to look at what the product wrote.
 os.environ.update(MLFLOW_OFFLINE)
+# The networks here are too small for threads to help.
+torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

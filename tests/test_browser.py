@@ -51,18 +51,37 @@ def ui(demo):
         wait_for(lambda: not answers(port), 30)
 
 
-def test_mlflow_filters_by_axis_and_shows_curves_and_the_report(page, ui):
-    page.goto(f"{ui}/#/experiments/1")
-    search = page.get_by_placeholder("metrics.rmse")
-    search.fill(
+def test_mlflow_opens_on_the_runs_and_filters_compares_and_shows_curves_and_the_report(page, ui):
+    def search(text):
+        page.get_by_placeholder("metrics.rmse").fill(text)
+        page.get_by_placeholder("metrics.rmse").press("Enter")
+
+    def run_link(name):
+        return page.get_by_role("link", name=name, exact=True)
+
+    page.goto(ui)
+    expect(page.get_by_text("target_accuracy_mean").first).to_be_visible()
+    run_link("Summary").click()
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("report.html").first.click()
+    expect(page.frame_locator("iframe").get_by_role("heading", name="Findings")).to_be_visible()
+
+    page.goto(f"{ui}/#/experiments/1/runs")
+    search("params.normalization = 'MVN' and tags.level = 'cell'")
+    expect(page.locator(".ag-pinned-left-cols-container .ag-row")).to_have_count(6)
+    page.locator(".ag-header-select-all input").first.check()
+    page.get_by_role("button", name="Compare").click()
+    expect(page.get_by_text("Comparing 6 Runs")).to_be_visible()
+    expect(page.locator(".parcoords .axis-title").first).to_be_attached()
+
+    page.goto(f"{ui}/#/experiments/1/runs")
+    search(
         "params.normalization = 'MVN' and params.adaptation = 'CADA' and params.setting = 'dependent' and "
         "params.seed = '1'"
     )
-    search.press("Enter")
-    page.get_by_role("link", name="MVN-CADA, dependent, seed 1", exact=True).click()
+    run_link("MVN-CADA, dependent, seed 1").click()
     expect(page.get_by_text("device_b_accuracy")).to_be_visible()
-
-    page.get_by_role("link", name="adapt", exact=True).click()
+    run_link("adapt").click()
     page.get_by_role("tab", name="Model metrics").click()
     expect(page.get_by_role("heading", name="critic_loss")).to_be_visible()
     expect(page.locator(".scatterlayer path.js-line").first).to_be_attached()

@@ -10,6 +10,7 @@ import torch
 from asc.data.audio import UnreadableAudio, open_audio, read_cut
 from asc.data.corpus import Clip
 from asc.data.health import refuse_faults
+from asc.engine.hardware import single_threaded
 from asc.features.logmel import LogMel
 from asc.features.moments import clip_moments
 from asc.parallel import Progress, map_clips
@@ -39,13 +40,8 @@ def extract(root: Path, clips: list[Clip], settings: FeatureSettings, folder: Pa
             return str(error)
         return None
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with (folder / "logmel.npy").open("r+b") as file:
-            faults = map_clips(extract_file, list(rows_of), "Extracting log-mels", progress)
-    finally:
-        torch.set_num_threads(threads)
+    with single_threaded(), (folder / "logmel.npy").open("r+b") as file:
+        faults = map_clips(extract_file, list(rows_of), "Extracting log-mels", progress)
     refuse_faults(root, dict(zip(rows_of, faults, strict=True)))
     np.save(folder / "moments.npy", moments)
 

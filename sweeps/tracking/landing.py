@@ -10,19 +10,28 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from sweeps.tracking.client import server_app
-from sweeps.tracking.ui import FIRST_PAGE_VARIABLE
+from sweeps.tracking.ui import EXPERIMENT_VARIABLE
 
+SHOWN_METRICS = ("target_accuracy_mean", "target_accuracy_sd", "source_accuracy_mean", "target_accuracy", "epoch")
+FIRST_VIEW = {
+    "selectedColumns": ["attributes.`Duration`", *(f"metrics.`{name}`" for name in SHOWN_METRICS)],
+    "columnWidths": {"attributes.`Run Name`": 400},
+}
 # MLflow keeps these choices in the browser. They are only defaults here: a user's own choice stands.
 SCRIPT = """<script>
 localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
 localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
-if (!location.hash) location.replace(%s);
+const experiment = %s;
+if (experiment) {
+  localStorage[`MLflowLocalStorage-1.1-ExperimentPage-["${experiment}"]-ReactComponentState`] ??= JSON.stringify(%s);
+  if (!location.hash) location.replace(`#/experiments/${experiment}/runs`);
+}
 </script>"""
 
 
 def create_app() -> Any:
     """The `mlflow.app` entry point."""
-    script = (SCRIPT % json.dumps(os.environ.get(FIRST_PAGE_VARIABLE, "#/experiments"))).encode()
+    script = (SCRIPT % (json.dumps(os.environ.get(EXPERIMENT_VARIABLE)), json.dumps(FIRST_VIEW))).encode()
 
     async def with_script(request: Request, call_next: Callable[[Request], Awaitable[Any]]) -> Any:
         response = await call_next(request)

@@ -151,10 +151,9 @@ class Mirror:
         for key in keys:
             for metric, value in _scores(self.store.record(key)).items():
                 values[metric].append(value)
-        summary = {"seeds": float(len(keys))} | {
-            f"{metric}_mean": statistics.fmean(own) for metric, own in values.items()
-        }
+        summary = {f"{metric}_mean": statistics.fmean(own) for metric, own in values.items()}
         summary |= {f"{metric}_sd": statistics.stdev(own) for metric, own in values.items() if len(own) > 1}
+        summary["seeds"] = len(keys)
         # MLflow shows the value with the highest step, so added seeds replace the earlier summary.
         points = [Point(metric, value, time.time(), len(keys)) for metric, value in summary.items()]
         self.experiment.log(run, points, self._params(cell))
@@ -164,7 +163,8 @@ class Mirror:
 def _scores(stage: StageRecord) -> dict[str, float]:
     """Every metric for the pooled domains, but only accuracy per device: the UI crawls under many keys."""
     scores: dict[str, float] = {}
-    for score in stage.results["scores"]:
+    # The UI plots a run's first metric by default.
+    for score in sorted(stage.results["scores"], key=lambda score: score["domain"] != "target"):
         pooled = score["domain"] in ("source", "target")
         prefix = score["domain"] if pooled else "device_" + re.sub(r"[^\w-]", "_", score["domain"])
         scores |= {f"{prefix}_{metric}": score[metric] for metric in (METRICS if pooled else METRICS[:1])}

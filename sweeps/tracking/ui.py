@@ -11,7 +11,7 @@ from sweeps.tracking.database import database_uri, follow_move, latest_experimen
 from sweeps.workspace import Workspace
 
 HOST = "127.0.0.1"
-FIRST_PAGE_VARIABLE = "SCENESWEEP_FIRST_PAGE"
+EXPERIMENT_VARIABLE = "SCENESWEEP_EXPERIMENT"
 
 
 def serve(workspace: Workspace, port: int) -> NoReturn:
@@ -41,7 +41,7 @@ def serve(workspace: Workspace, port: int) -> NoReturn:
     options += ["--artifacts-destination", str(workspace.tracking_artifacts), "--app-name", "scenesweep"]
     options += ["--uvicorn-opts", "--no-access-log"]
     experiment = latest_experiment(workspace)
-    first_page = {FIRST_PAGE_VARIABLE: f"#/experiments/{experiment}/runs"} if experiment else {}
+    first_page = {EXPERIMENT_VARIABLE: str(experiment)} if experiment else {}
     os.execve(
         sys.executable, [sys.executable, "-m", "mlflow", "server", *options], mlflow_server_environment() | first_page
     )
