@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ METRICS = ("accuracy", "macro_accuracy", "log_loss")
 ONLY_DOMAIN = "all"
 PAPER_RUNS = 20
 MAX_RUNS = 10_000
+SUMMARY_WORDS = ("total", "sum", "mean", "average")
 BLANKS = ("", "nan", "na", "n/a", "#n/a", "none", "null", "-", "–")
 METHOD_VALUES = {
     "normalization": NORMALIZATIONS,
@@ -235,10 +237,12 @@ def _axis_values(table: TextTable, axis: str) -> list[str]:
     spelled: dict[str, str] = {}
     values = []
     for at, cell in enumerate(table.column(axis)):
-        value = known.get(cell.casefold(), unguard(cell))
+        value = known.get(cell.casefold(), " ".join(unicodedata.normalize("NFC", unguard(cell)).split()))
         if spelled.setdefault(value.casefold(), value) != value:
             raise table.refuse(at, f"{axis} is spelled both {spelled[value.casefold()]!r} and {value!r}")
         values.append(value)
+    if values[-1].casefold() in SUMMARY_WORDS and values.count(values[-1]) == 1 < len(values) - len(spelled):
+        raise table.refuse(-1, f"{values[-1]!r} looks like a summary row, not a run. Remove it")
     if "" in values and len(spelled) > 1:
         raise table.refuse(values.index(""), f"{axis} is empty. Fill it in on every row, or leave it out of --by")
     return values

@@ -2,7 +2,7 @@
 
 import signal
 import subprocess
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import pytest
 from conftest import answers, command, free_port, program, wait_for
@@ -79,9 +79,14 @@ def test_mlflow_opens_on_the_runs_and_filters_compares_and_shows_curves_and_the_
         "params.normalization = 'MVN' and params.adaptation = 'CADA' and params.setting = 'dependent' and "
         "params.seed = '1'"
     )
+    expect(page.locator(".ag-pinned-left-cols-container .ag-row")).to_have_count(1)
+    page.locator(".ag-pinned-left-cols-container .ag-row", has=run_link("MVN-CADA, dependent")).get_by_role(
+        "button"
+    ).first.click()
     run_link("MVN-CADA, dependent, seed 1").click()
     expect(page.get_by_text("device_b_accuracy")).to_be_visible()
-    run_link("adapt").click()
+    page.goto(urljoin(f"{ui}/", run_link("adapt").get_attribute("href")))
+    expect(page.get_by_role("heading", name="adapt MVN-CADA, dependent, seed 1")).to_be_visible()
     page.get_by_role("tab", name="Model metrics").click()
     expect(page.get_by_role("heading", name="critic_loss")).to_be_visible()
     expect(page.locator(".scatterlayer path.js-line").first).to_be_attached()

@@ -35,6 +35,7 @@ def table(header="method,seed,accuracy\n", row="{},{},{}\n", rows=ROWS):
         table("sep=,\nmethod,seed,accuracy,,\n", '"{}", {}.0 ,{}%,,\n'),
         table(",method,seed,accuracy\n", "7,{},{},{}\n"),
         table(rows=ROWS[:4] + ROWS[:3:-1]),
+        table().replace("01 é", "01\u00a0e\u0301", 1),
         table(rows=ROWS[:4]) + table(rows=ROWS[4:]),
     ],
 )
@@ -91,6 +92,7 @@ def test_an_empty_score_is_a_missing_seed(tmp_path):
     [
         (table(rows=[*ROWS, ROWS[0]]), {}, "line 10: a second score"),
         (table(rows=[*ROWS, ("NA", "mean", 60)]), {}, "line 10: seed 'mean'"),
+        (table(rows=[*ROWS, ("Total", 12, 490)]), {}, "line 10: 'Total' looks like a summary row"),
         (table(rows=[*ROWS, ("NA", 9, "good")]), {}, "line 10: accuracy 'good'"),
         (table(rows=[*ROWS, ("na", 9, 60)]), {}, "spelled both 'NA' and 'na'"),
         (table(rows=[*ROWS, ("", 9, 60)]), {}, "line 10: method is empty"),
