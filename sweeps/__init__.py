@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
+from analysis.errors import ResultsError
+from asc.errors import InputError
+
 if TYPE_CHECKING:
     from sweeps.api import (
-        InputError,
-        ResultsError,
         StagesFailed,
         check_data,
         clean,

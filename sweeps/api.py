@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from analysis.errors import ResultsError
 from asc.errors import InputError
 from sweeps.display import Display
 from sweeps.grid import load_study, validate_config
@@ -21,23 +20,6 @@ if TYPE_CHECKING:
     from sweeps.datacheck import DataReport
     from sweeps.planning import Plan
     from sweeps.states import Status
-
-__all__ = [
-    "InputError",
-    "ResultsError",
-    "StagesFailed",
-    "check_data",
-    "clean",
-    "compare",
-    "export",
-    "fetch_data",
-    "init",
-    "plan",
-    "predict",
-    "report",
-    "run",
-    "status",
-]
 
 Overrides = Mapping[str, Any] | Iterable[str]
 """`{"adapt.lr": 1e-4}`, or `["adapt.lr=1e-4"]` as on the command line."""

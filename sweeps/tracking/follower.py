@@ -49,7 +49,10 @@ class Follower:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._stop.set()
-        self._thread.join()
+        self._thread.join(POLL_SECONDS)
+        if self._thread.is_alive():
+            self.display.say("Writing the remaining runs to MLflow. Ctrl-C leaves them for the next run.")
+            self._thread.join()
         if problem := self._attempt(lambda mirror: mirror.finish(self.outputs)):
             self.display.warn(f"MLflow is not up to date ({problem}). Run the same command again to fill it in.")
 
