@@ -110,14 +110,15 @@ class StudyRecord(BaseModel):
     def save(self, folder: Path) -> "StudyRecord":
         """Any change but added seeds starts a revision, and the earlier outputs move to `revisions/<number>`."""
         earlier = StudyRecord.load(folder)
-        archived = [int(path.parent.name) for path in folder.glob(f"{REVISIONS}/[0-9]*/{RECORD_FILE}")]
+        archived = [int(path.name) for path in folder.glob(f"{REVISIONS}/*") if path.name.isdigit()]
         revision = earlier.revision if earlier else max(archived, default=0) + 1
-        if earlier and not (earlier.identity == self.identity and set(earlier.design.seeds) <= set(self.design.seeds)):
+        extends = earlier and earlier.identity == self.identity and set(earlier.design.seeds) <= set(self.design.seeds)
+        # Without a record too: files of those names may then be the user's own.
+        if not extends and (present := [name for name in (*OUTPUTS, RECORD_FILE) if (folder / name).exists()]):
             archive = folder / REVISIONS / str(revision)
             archive.mkdir(parents=True, exist_ok=True)
-            for name in (*OUTPUTS, RECORD_FILE):
-                if (folder / name).exists():
-                    (folder / name).rename(archive / name)
+            for name in present:
+                (folder / name).rename(archive / name)
             revision += 1
         saved = self.model_copy(update={"revision": revision})
         write_atomically(folder / RECORD_FILE, saved.model_dump_json())

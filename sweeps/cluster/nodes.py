@@ -28,11 +28,12 @@ def run_node(address: str | None, ray_options: Sequence[str]) -> int:
     if address:
         await_head(address)
     with private_ray_home() as home:
-        role = [f"--address={address}" if address else "--head", f"--temp-dir={home}"]
+        role = [f"--address={address}"] if address else ["--head", f"--ray-client-server-port={_free_port()}"]
         # Ray would take the address that routes to the internet, which a cluster's nodes may not have.
         named = any(option.startswith("--node-ip-address") for option in ray_options)
         options = [
             *([] if named else [f"--node-ip-address={socket.gethostbyname(socket.gethostname())}"]),
+            f"--temp-dir={home}",
             f"--num-cpus={joblib.cpu_count()}",
             f"--object-store-memory={OBJECT_STORE_BYTES}",
             # The system picks free ports, so that two jobs can share a machine.
@@ -51,3 +52,9 @@ def run_node(address: str | None, ray_options: Sequence[str]) -> int:
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda number, frame: node.terminate())
         return node.wait()
+
+
+def _free_port() -> int:
+    """For the one service that takes no port 0 and cannot be switched off."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
