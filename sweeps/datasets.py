@@ -1,5 +1,6 @@
 """From a corpus to what stages read: checked splits, their fingerprints, and the features in the store."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +84,8 @@ class Datasets:
                 self.store.features(self._features_key(name)),
                 self.store.dataset(self.keys[name].dataset),
             )
-            self._drop_if_damaged(features, dataset)
+            self._drop_if_damaged(features, _load_arrays)
+            self._drop_if_damaged(dataset, _load_indices)
             if not dataset.exists():
                 health.refuse_leaks(self.corpora[name], self.hashes)
             if not features.exists():
@@ -93,15 +95,10 @@ class Datasets:
                     for index in self._indices(name):
                         index.save(draft)
 
-    def _drop_if_damaged(self, features: Path, dataset: Path) -> None:
-        for folder in (folder for folder in (features, dataset) if folder.exists()):
+    def _drop_if_damaged(self, folder: Path, load: Callable[[Path], object]) -> None:
+        if folder.exists():
             try:
-                if folder is dataset:
-                    TrainingIndex.load(folder)
-                    EvaluationIndex.load(folder)
-                else:
-                    for name in ("logmel.npy", "moments.npy"):
-                        np.load(folder / name, mmap_mode="r")
+                load(folder)
             except (FileNotFoundError, EOFError, ValueError):
                 self.display.warn(f"{folder} was damaged, and is made again.")
                 self.store.remove(folder)
@@ -165,6 +162,14 @@ class Datasets:
             names=[clip.name for clip in tested],
             groups=[clip.group for clip in tested],
         )
+
+
+def _load_arrays(folder: Path) -> object:
+    return [np.load(folder / name, mmap_mode="r") for name in ("logmel.npy", "moments.npy")]
+
+
+def _load_indices(folder: Path) -> object:
+    return TrainingIndex.load(folder), EvaluationIndex.load(folder)
 
 
 def describe_split(split: Split) -> str:

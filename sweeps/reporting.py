@@ -43,15 +43,11 @@ def report_study(record: StudyRecord, store: Store, folder: Path) -> Outputs:
 def report(source: Path, to: Path | None, request: Request) -> Outputs:
     """A table's report goes into a folder of its own, so that it replaces none of the user's files."""
     analysis = analyse([source], request)
-    if to is None:
-        to = (
-            source
-            if analysis.evidence
-            else source / "report"
-            if source.is_dir()
-            else source.with_name(f"{source.stem}-report")
-        )
-    return _write(analysis, to)
+    if source.is_dir():
+        default = source if analysis.evidence else source / "report"
+    else:
+        default = source.with_name(f"{source.stem}-report")
+    return _write(analysis, to or default)
 
 
 def analyse(sources: Sequence[Path], request: Request) -> Analysis:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from asc.data.protocol import POOLED_DOMAINS
 from asc.digest import digest
 from sweeps.grid import flat_settings
 from sweeps.record import StudyRecord
@@ -165,7 +166,7 @@ def _scores(stage: StageRecord) -> dict[str, float]:
     scores: dict[str, float] = {}
     # The UI plots a run's first metric by default.
     for score in sorted(stage.results["scores"], key=lambda score: score["domain"] != "target"):
-        pooled = score["domain"] in ("source", "target")
+        pooled = score["domain"] in POOLED_DOMAINS
         prefix = score["domain"] if pooled else "device_" + re.sub(r"[^\w-]", "_", score["domain"])
         scores |= {f"{prefix}_{metric}": score[metric] for metric in (METRICS if pooled else METRICS[:1])}
     return scores
