@@ -27,6 +27,8 @@ Normalization = Literal["none", "MN", "MVN", "MM", "MVM", "MNVM", "SC", "SC-mean
 FrequencyNorm = Literal["none", "ResNorm", "RFN"]
 DeviceSetting = Literal["independent", "dependent"]
 Precision = Literal["fp32", "bf16"]
+Acceleration = Literal["compiled", "captured", "eager"]
+"""The ways to run a step, the fastest first. On a GPU a compiled step is captured too."""
 Optimizer = Literal["adam", "rmsprop"]
 Window = Literal["hamming", "hann"]
 Padding = Literal["reflect", "constant"]

@@ -52,12 +52,12 @@ def simulate(workspace: Workspace, gpus: int, seeds: int, pack: str, seconds: di
             )
         try:
             record = StudyRecord.of(graph, lambda request: KEYS, "fp32", None).save(workspace.study(study.name))
-            workers = Workers.fitting(study.header.resources, workspace.store)
+            workers = Workers.fitting(study.header.resources, workspace.store.open_draft("run"))
             with Follower(study.name, workspace, None, display) as follower, display.stages() as show:
                 follower.show(record, None)
                 follower.start()
                 run_on_tune(
-                    Dispatcher(Backlog(graph.stages(), workspace.store), workers, show),
+                    Dispatcher(Backlog(graph.stages(), workspace.store), workers, show, display.warn),
                     waiting_trial(seconds, min(gpus, 3 * seeds)),
                 )
         finally:

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from trainables.stages import Pack, Work
+from trainables.stages import Headway, Pack, Work
 from trainables.store import RECORD, StageRecord, Store
 from trainables.trial import PackTrial
 
@@ -36,6 +36,6 @@ def waiting_trial(seconds: dict[str, float], processes: int) -> type[PackTrial]:
                 )
                 with store.building(store.stage(member.key)) as draft:
                     (draft / RECORD).write_text(record.model_dump_json())
-                yield {member.key: pack.spec.epochs}
+                yield Headway({member.key: pack.spec.epochs})
 
     return WaitingTrial

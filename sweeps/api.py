@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from asc.deploy.folder import ModelCard
     from sweeps.cleaning import Unneeded
     from sweeps.datacheck import DataReport
+    from sweeps.diagnosis import Diagnosis
     from sweeps.planning import Plan
     from sweeps.states import Status
 
@@ -183,6 +184,13 @@ def clean(out: str | Path = "runs", *, remove: bool = False) -> "dict[str, Unnee
     from sweeps.cleaning import clean_workspace
 
     return clean_workspace(Workspace.existing(out), lambda found: remove, Display())
+
+
+def doctor() -> "Diagnosis":
+    """Describe this machine, and compare its fast ways to run a step with the eager one."""
+    from sweeps.diagnosis import diagnose
+
+    return diagnose(Display())
 
 
 def _path(path: str | Path | None) -> Path | None:

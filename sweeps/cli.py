@@ -300,6 +300,17 @@ def clean(
     clean_workspace(Workspace.existing(out), confirm, Display())
 
 
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check this machine's GPUs and fast path. Paste the output into a bug report."""
+    from sweeps import api, printing
+
+    diagnosis = api.doctor()
+    _show(diagnosis, as_json, printing.show_diagnosis)
+    if not diagnosis["healthy"]:
+        raise typer.Exit(FAILED)
+
+
 @node_app.command(context_settings=PASS_ON)
 def head(context: typer.Context) -> None:
     """Run the head, until it is stopped."""

@@ -172,11 +172,13 @@ class Collection:
                 seconds[stage.hardware] += stage.seconds
                 for library, version in stage.versions.items():
                     versions[library].add(version)
+            ways = Counter(stage.results.get("acceleration") for stage in stages)
             ended = datetime.fromtimestamp(max(stage.ended for stage in stages), UTC)
             facts |= {
                 "Training precision": ", ".join(
                     sorted({stage.settings["precision"] for stage in stages if "precision" in stage.settings})
                 ),
+                "Trainings": ", ".join(f"{count:,} {way}" for way, count in ways.items() if way),
                 "Versions": ", ".join(
                     f"{library} {' and '.join(sorted(found))}" for library, found in versions.items()
                 ),

@@ -5,13 +5,13 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from asc.parallel import no_progress
 from asc.settings import Precision
-from sweeps.cluster.connection import connected
-from sweeps.cluster.workers import Workers, local_precision
+from sweeps.cluster.readiness import Cluster
 from sweeps.dataset import Dataset
 from sweeps.datasets import Datasets
 from sweeps.forecast import Forecast, shape_of
@@ -29,14 +29,13 @@ MAX_TIMED_WORKERS = 64
 def measure(templates_at: Callable[[Precision], list[Template]], datasets: Datasets, address: str | None) -> Forecast:
     """Each template comes after its parent."""
     study, store, clock = datasets.study, datasets.workspace.store, time.perf_counter()
-    precision = recorded_precision(datasets.workspace.study(study.name))
-    with connected(address):
+    with ExitStack() as stack:
+        cluster = Cluster(study.header.resources, store, address, stack, datasets.display)
+        workers = cluster.workers
+        precision = recorded_precision(datasets.workspace.study(study.name), store) or cluster.fastest_precision()
+        # Connecting has set what must be set before Ray is imported.
         import ray
 
-        workers = Workers.fitting(study.header.resources, store)
-        if address:
-            workers.check_nodes()
-        precision = precision or (workers.fastest_precision() if address else local_precision(bool(workers.gpus)))
         # A run waits for these too.
         for module in ("sweeps.cluster.tuning", "sweeps.tracking.mirror"):
             importlib.import_module(module)
@@ -53,7 +52,9 @@ def measure(templates_at: Callable[[Precision], list[Template]], datasets: Datas
 
         count, seeds = workers.count(), min(len(study.seeds), workers.pack_limits["pretrain"])
         model = workers.pack(store, templates[0], [])
-        actor: Any = ray.remote(Timer).options(num_cpus=workers.cpus, num_gpus=workers.gpus)
+        actor: Any = ray.remote(Timer).options(
+            num_cpus=workers.cpus, num_gpus=workers.gpus, label_selector=workers.label_selector
+        )
         timers = [actor.remote() for _ in range(min(count, MAX_TIMED_WORKERS))]
         try:
             hardware = ray.get([timer.start.remote(model) for timer in timers])
@@ -79,7 +80,7 @@ class Timer:
         import trainables.miniature  # noqa: F401
         from asc.engine.hardware import best_device, describe
 
-        return describe(best_device(pack.gpu))
+        return describe(best_device(pack.gpus > 0))
 
     def time(self, *arguments: Any) -> dict[str, Cost]:
         from trainables.miniature import time_stages

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from asc.methods.catalogue import adaptation_entry
 from asc.settings import Precision
-from sweeps.cluster.workers import local_precision
+from sweeps.cluster.readiness import local_precision
 from sweeps.datasets import Corpora, Datasets
 from sweeps.display import Display
 from sweeps.forecast import Forecast
@@ -85,7 +85,7 @@ def plan_study(
     forecast, finished = Forecast.load(workspace, study.name), store.finished()
     # Asking the hardware loads torch, and matters only if some stage could already be there.
     precision = (
-        recorded_precision(folder)
+        recorded_precision(folder, store)
         or (forecast.precision if forecast else None)
         or (local_precision(study.header.resources.gpus != 0) if finished and (datasets or known) else "fp32")
     )

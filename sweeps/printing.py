@@ -13,6 +13,7 @@ from analysis.table import Table
 if TYPE_CHECKING:
     from analysis.analyse import Analysis
     from sweeps.datacheck import DataReport
+    from sweeps.diagnosis import Diagnosis
     from sweeps.planning import Plan
     from sweeps.states import Status
 
@@ -125,3 +126,21 @@ def show_comparison(analysis: "Analysis") -> None:
     if seeds := seeds_table(analysis):
         show_table(seeds)
     print(*findings(analysis), sep="\n")
+
+
+def show_diagnosis(diagnosis: "Diagnosis") -> None:
+    print("Versions:", ", ".join(f"{name} {version}" for name, version in diagnosis["versions"].items()))
+    print("System:", diagnosis["system"])
+    headers = "with" if diagnosis["python_headers"] else "without"
+    print(f"C compiler: {diagnosis['compiler'] or 'none'}, {headers} Python.h")
+    for index, gpu in enumerate(diagnosis["gpus"]):
+        print(f"GPU {index}:", gpu["description"] or f"cannot be used: {gpu['problem']}")
+    if not diagnosis["gpus"]:
+        print("GPU: torch sees none")
+    print(f"One seed of the Kaggle CNN on {diagnosis['device']}, in {diagnosis['precision']}:")
+    for way, trial in diagnosis["trials"].items():
+        if trial["problem"]:
+            print(f"  {way}: cannot be used: {trial['problem']}")
+        else:
+            agrees = "" if way == "eager" else ", and agrees with the eager step"
+            print(f"  {way}: {trial['steps_per_second']:,.1f} steps a second{agrees}")

@@ -13,7 +13,7 @@ from asc.settings import Precision
 from sweeps.graph import Graph, KeysOf
 from sweeps.needs import Needs, StageKeys
 from sweeps.search.journal import Journal
-from trainables.store import write_atomically
+from trainables.store import Store, write_atomically
 
 RECORD_FILE = "study.json"
 REVISIONS = "revisions"
@@ -108,6 +108,9 @@ def needs_in(folder: Path) -> list[Needs]:
     return [needs for needs in (record, record.search if record else None, Journal.load(folder)) if needs]
 
 
-def recorded_precision(folder: Path) -> Precision | None:
-    """`auto` is settled once per study: other hardware must not split its seeds between two precisions."""
-    return next((needs.auto_precision for needs in needs_in(folder)), None)
+def recorded_precision(folder: Path, store: Store) -> Precision | None:
+    """A study's first training settles `auto`, so that other hardware does not split its seeds between precisions."""
+    for needs in needs_in(folder):
+        if any(store.stage(key).exists() or store.checkpoint(key).exists() for key in needs.keys):
+            return needs.auto_precision
+    return None

@@ -8,9 +8,8 @@ from pathlib import Path
 from analysis.table import Table
 from asc.settings import Precision
 from sweeps.backlog import Backlog, error_counts
-from sweeps.cluster.connection import connected
 from sweeps.cluster.dispatcher import Dispatcher
-from sweeps.cluster.workers import Workers, local_precision
+from sweeps.cluster.readiness import Cluster
 from sweeps.datasets import Corpora, Datasets
 from sweeps.display import Display, summarise
 from sweeps.forecast import Forecast
@@ -92,7 +91,7 @@ class Run:
     """Trains a study's rounds of stages: a search's, if it has one, and then its cells'. Ray starts only if needed."""
 
     def __init__(self, datasets: Datasets, address: str | None, ray: ExitStack, follower: Follower) -> None:
-        self.datasets, self.address, self.ray, self.follower = datasets, address, ray, follower
+        self.datasets, self.follower = datasets, follower
         self.study, self.display, self.store = datasets.study, datasets.display, datasets.workspace.store
         self.folder = datasets.workspace.study(self.study.name)
         forecast = Forecast.load(datasets.workspace, self.study.name)
@@ -100,7 +99,7 @@ class Run:
             [], self.store, lambda one: forecast.epoch_seconds(one, datasets.keys_of) if forecast else None
         )
         self.record: StudyRecord | None = None
-        self._workers: Workers | None = None
+        self.cluster = Cluster(self.study.header.resources, self.store, address, ray, self.display)
 
     def train(self) -> None:
         rounds = self._rounds()
@@ -109,7 +108,7 @@ class Run:
 
             self.follower.start()
             with self.display.stages(in_rounds=self.study.search is not None) as show:
-                run_on_tune(Dispatcher(self.backlog, self._connect(), show, rounds))
+                run_on_tune(Dispatcher(self.backlog, self.cluster.workers, show, self.display.warn, rounds))
             self.display.say(summarise(self.backlog.tallies()))
 
     def _rounds(self) -> Iterator[bool]:
@@ -149,6 +148,7 @@ class Run:
             f"{study.name}: {len(graph.chains)} cells × {len(study.seeds)} seeds, {trainings} trainings to run."
         )
         self.record = StudyRecord.of(graph, keys_of, precision, generated, journal).save(self.folder)
+        self._warn_of_reuse(self.record)
         if journal is None:
             (self.folder / JOURNAL_FILE).unlink(missing_ok=True)
         self.follower.show(self.record, journal)
@@ -165,25 +165,25 @@ class Run:
                 self.display.warn(f"Stage {key} was damaged, and runs again.")
                 self.store.remove(self.store.stage(key))
         self.backlog.add(stages)
-        if not self.backlog.exhausted:
-            self._connect()
-        return not self.backlog.exhausted
+        # Nodes that cannot work are refused here, before the study's record changes.
+        return not self.backlog.exhausted and bool(self.cluster.workers)
 
     def _score(self, key: str) -> float | None:
         record = self.store.sound_record(key)
         return float(record.results["score"]) if record else None
 
     def _precision(self) -> Precision:
-        return recorded_precision(self.folder) or (
-            self._connect().fastest_precision()
-            if self.address
-            else local_precision(self.study.header.resources.gpus != 0)
-        )
+        return recorded_precision(self.folder, self.store) or self.cluster.fastest_precision()
 
-    def _connect(self) -> Workers:
-        if self._workers is None:
-            self.ray.enter_context(connected(self.address))
-            self._workers = Workers.fitting(self.study.header.resources, self.store)
-            if self.address:
-                self._workers.check_nodes()
-        return self._workers
+    def _warn_of_reuse(self, record: StudyRecord) -> None:
+        """Keys leave the acceleration out, so naming one does not train a finished stage again."""
+        named = self.study.header.resources.acceleration
+        if named == "auto":
+            return
+        trainings = (key for stage in record.stages.values() if stage.kind in TRAININGS for key in stage.keys)
+        ways = [found.results.get("acceleration") for key in trainings if (found := self.store.sound_record(key))]
+        if others := [way for way in ways if way and way not in named]:
+            self.display.warn(
+                f"{len(others):,} finished trainings are reused, although they ran {' or '.join(sorted(set(others)))}. "
+                f"To train them {' or '.join(named)}, name another workspace with --out."
+            )

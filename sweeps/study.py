@@ -4,11 +4,11 @@ import unicodedata
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from analysis.design import Comparison
-from asc.schema import Count, Settings
-from asc.settings import SyntheticSettings
+from asc.schema import Count, Settings, folded
+from asc.settings import Acceleration, SyntheticSettings
 from sweeps.recipes.adaptation import AdaptationConfig
 from sweeps.recipes.base import Config
 from sweeps.recipes.semi_supervised import SemiSupervisedConfig
@@ -22,12 +22,21 @@ MAX_PACK = 32
 RECIPES: dict[str, type[Config]] = {"adaptation": AdaptationConfig, "semi-supervised": SemiSupervisedConfig}
 
 
+def _named_ways(given: object) -> object:
+    ways = given if isinstance(given, list | tuple) else [given]
+    return [folded(str(way)) for way in ways]
+
+
+Accelerations = Annotated[tuple[Acceleration, ...], Field(min_length=1), BeforeValidator(_named_ways)]
+
+
 class Resources(Settings):
     """What one Tune trial asks for."""
 
     cpus: Count = 1
     gpus: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = "auto"
     pack: Literal["auto"] | Annotated[int, Field(ge=1, le=MAX_PACK)] = "auto"
+    acceleration: Literal["auto"] | Accelerations = "auto"
     checkpoint_seconds: Annotated[float, Field(ge=1)] = 120
 
 

@@ -14,6 +14,7 @@ from hypothesis import settings
 from asc.data.synthetic import generate_corpus
 from asc.settings import SyntheticSettings
 from sweeps.isolation import MLFLOW_OFFLINE
+from trainables.stages import Pack
 
 # Before any test imports MLflow to look at what the product wrote.
 os.environ.update(MLFLOW_OFFLINE)
@@ -82,8 +83,8 @@ def in_process(monkeypatch):
 
     def run_here(dispatcher):
         while dispatcher.has_more():
-            for epochs in work_on(dispatcher.next_pack("trial")):
-                dispatcher.note("trial", Report(epochs=epochs), 0)
+            for headway in work_on(dispatcher.next_pack("trial")):
+                dispatcher.note("trial", Report(**headway._asdict()), 0)
             dispatcher.close("trial", "It ended without a result.")
         if dispatcher.stopped_by:
             raise dispatcher.stopped_by
@@ -112,6 +113,11 @@ def trainings(out):
         path.parent.name: json.loads(path.with_name("stage.json").read_text()) | {"weights": path.read_bytes()}
         for path in out.glob("store/stages/*/weights.safetensors")
     }
+
+
+def pack_of(store, dataset, spec, members, gpus=0, accelerations=("eager",)):
+    sizes = {"threads": 1, "gpus": gpus, "accelerations": accelerations, "checkpoint_seconds": 120}
+    return Pack(store=str(store.root), dataset=dataset, spec=spec, members=members, marker="", versions={}, **sizes)
 
 
 def mlflow_runs(out, level, name="tiny"):

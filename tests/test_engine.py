@@ -1,6 +1,6 @@
 import itertools
-from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 
 import pytest
 import safetensors.torch
@@ -8,12 +8,12 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
-from trainings import CPU, MODELS, final_epochs, make_training, outcome, same_bits
+from trainings import CPU, MODELS, final_epochs, make_training, outcome, same_bits, with_layer
 from trainings import EVERY_METHOD as METHODS
 
 from asc.engine import backend as backend_module
 from asc.engine import pack
-from asc.engine.lanes import CapturedLane, Lane
+from asc.engine.lanes import Lane, RecordedLane
 from asc.engine.state import load_state, save_state
 from asc.models.folding import InputConv2d, folded_conv2d
 
@@ -63,10 +63,7 @@ def test_training_resumes_from_any_iteration_in_any_pack_to_the_same_bits(method
 
 def test_code_that_uses_the_default_generator_resumes_to_the_same_bits(monkeypatch):
     def with_dropout():
-        training = make_training("pretrain", 0, keep="last")
-        training.model.extractor.append(torch.nn.Dropout(0.5))
-        training.draws_randomly = True
-        return Lane(training)
+        return Lane(with_layer(torch.nn.Dropout(0.5))(CPU))
 
     monkeypatch.setattr(pack, "PAUSE_SECONDS", 0)
     first, second = with_dropout(), with_dropout()
@@ -100,13 +97,7 @@ class Tape(TorchDispatchMode):
                     old.data.copy_(new)
 
 
-class TapedLane(CapturedLane):
-    def _stream_context(self):
-        return nullcontext()
-
-    def _open(self):
-        pass
-
+class TapedLane(RecordedLane):
     def _record(self, step):
         with Tape() as tape:
             step()
@@ -127,7 +118,7 @@ def test_a_recorded_step_trains_like_the_plain_one(method):
     ("method", "graphs"),
     [
         ("pretrain", 1),
-        ("CADA", 2),
+        ("CADA", 4),
         ("DANN", 1),
         ("TENT", 1),
         ("augmented cp-resnet", 1),
@@ -135,19 +126,19 @@ def test_a_recorded_step_trains_like_the_plain_one(method):
         ("MeanTeacher se-trans", 1),
     ],
 )
-def test_each_loss_compiles_whole_and_once_for_all_seeds_and_dampings(method, graphs, monkeypatch):
+def test_each_loss_compiles_whole_and_once_for_all_seeds_dampings_rates_and_corpus_sizes(method, graphs, monkeypatch):
     monkeypatch.setattr(
         InputConv2d, "forward", lambda self, x: folded_conv2d(x, self.weight, self.bias, self.stride, self.padding)
     )
-    settings = {"epochs": 1} | ({"warmup": 0} if graphs == 2 else {})
+    settings = {"epochs": 1} | ({"warmup": 0} if method == "CADA" else {})
     (plain,) = final_epochs([make_training(method, 1, **settings)])
     torch._dynamo.reset()
     counter = CompileCounterWithBackend("aot_eager" if method in METHODS[:3] else "eager")
-    compiled = torch.compile(backend_module.run_loss, backend=counter, fullgraph=True, dynamic=False)
-    monkeypatch.setattr(backend_module, "compiled_runner", lambda: compiled)
-    backend = replace(CPU, accelerated=True)
+    compile_whole = cache(lambda function: torch.compile(function, backend=counter, fullgraph=True, dynamic=False))
+    monkeypatch.setattr(backend_module, "compile_whole", compile_whole)
+    backend = replace(CPU, acceleration="compiled")
     trainings = [make_training(method, 1, backend, **settings)]
     monkeypatch.setitem(MODELS, "cp-resnet", MODELS["cp-resnet"].model_copy(update={"damping": 0.7}))
-    trainings.append(make_training(method, 0, backend, **settings))
+    trainings.append(make_training(method, 0, backend, source_clips=37, lr=2e-3, **settings))
     assert final_epochs(trainings, Lane)[0].metrics == pytest.approx(plain.metrics, rel=1e-3, abs=1e-6)
     assert counter.frame_count == graphs

@@ -89,6 +89,9 @@ def test_adaptation_equals_plain_torch(method):
         training.end_epoch()
     assert not torch.equal(g[0].weight, pretrained[0].weight)
     assert_same_state(training.model, nn.Sequential(g, f))
+    # The critic is clipped after each update, which is the same as before each use.
+    for parameter in h.parameters():
+        parameter.data.clamp_(-0.01, 0.01)
     assert_same_state(training.critic, h)
 
 

@@ -131,7 +131,7 @@ def test_tent_predicts_before_each_step_and_starts_each_domain_afresh():
             optimiser.zero_grad()
             distribution.entropy().mean().backward()
             optimiser.step()
-    torch.testing.assert_close(training.predictions()["test"][0], torch.stack([expected[clip] for clip in range(51)]))
+    torch.testing.assert_close(training.predictions()["test"], torch.stack([expected[clip] for clip in range(51)]))
 
 
 def test_frequency_norms_equal_torchs_instance_and_layer_norms():

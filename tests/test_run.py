@@ -1,6 +1,5 @@
 """Studies on a real local Ray, with real MLflow."""
 
-import itertools
 import json
 import os
 import random
@@ -22,9 +21,7 @@ from asc.data.dcase import read_dcase
 from sweeps.cli import app
 from sweeps.cluster.workers import Workers
 from sweeps.record import StudyRecord
-from trainables.stages import Member, Pack
 from trainables.store import read_history
-from trainables.work import work_on
 
 pytestmark = pytest.mark.usefixtures("local_ray", "without_figures")
 
@@ -282,29 +279,6 @@ def test_clean_removes_only_what_no_revision_needs_and_only_when_told(out, tiny,
     )
     shutil.rmtree(out / "tiny")
     assert sweeps.clean(out, remove=True).keys() == {"stages", "features", "datasets"}
-
-
-def test_seeds_that_do_not_fit_in_memory_wait_for_a_next_wave(first, tiny, corpus, tmp_path, monkeypatch):
-    shutil.copytree(first[0] / "store", tmp_path / "store", ignore=shutil.ignore_patterns("stages"))
-    record = StudyRecord.load(first[0] / "tiny")
-    members = [Member(key=keys[0], seed=seed, parent=None) for seed, keys in record.chain_keys(0)]
-    spec = {"kind": "pretrain", **trainings(first[0])[members[0].key]["settings"]}
-    pack = Pack(
-        store=str(tmp_path / "store"),
-        dataset=record.cells[0].dataset,
-        spec=spec,
-        members=members,
-        threads=1,
-        gpu=False,
-        checkpoint_seconds=120,
-        marker="",
-        versions={},
-    )
-    free = itertools.cycle([100, 60])
-    monkeypatch.setattr("trainables.training.free_memory", lambda device: next(free))
-    list(work_on(pack))
-    assert [stage["results"]["pack"] for stage in trainings(tmp_path).values()] == [1, 1]
-    assert weights(tmp_path).items() < weights(first[0]).items()
 
 
 def test_a_finished_study_loads_no_heavy_library_and_mends_whatever_was_changed(out, first, tiny, corpus):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import soundfile
 import yaml
-from conftest import TINY_STUDY, trainings
+from conftest import TINY_STUDY, pack_of, trainings
 from safetensors.numpy import load_file
 from scipy import stats
 
@@ -19,6 +19,9 @@ from asc.settings import FeatureSettings
 from sweeps.record import StudyRecord
 from sweeps.studyfile import BUNDLED
 from trainables.dataset import EvaluationIndex, TrainingIndex
+from trainables.stages import Member
+from trainables.store import Store
+from trainables.work import work_on
 
 pytestmark = pytest.mark.usefixtures("local_ray", "without_figures")
 RULES = ["last", "source", "entropy", "IM", "SND", "oracle"]
@@ -95,6 +98,30 @@ def test_one_training_serves_every_rule_and_each_takes_the_epoch_that_it_should(
         assert (predictions(first, f"by {rule}")["probabilities"] == stored["test"][2 - merit[::-1].argmax()]).all()
     assert len(pd.read_csv(first / "tiny" / "tests.csv").query("family == 'against the oracle'")) == 5
     assert "What each selection rule costs" in (first / "tiny" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_each_epochs_predictions_wait_on_disk_and_survive_a_stop(first, tmp_path, damaged):
+    finished = stages_of(first, "by IM")[1]
+    shutil.copytree(first / "store", tmp_path / "store", ignore=shutil.ignore_patterns(finished.name))
+    store, record = Store(tmp_path / "store"), Store(first / "store").record(finished.name)
+    member = Member(key=record.key, seed=record.seed, parent=record.parent)
+    pack = pack_of(store, record.dataset, {"kind": "adapt", **record.settings}, [member])
+    work, sizes = work_on(pack), []
+    for epochs in (1, 2):
+        next(headway for headway in work if headway.epochs[record.key] == epochs)
+        work.close()
+        sizes.append(store.checkpoint(record.key).stat().st_size)
+        work = work_on(pack)
+    one_epoch = store.epoch_predictions(record.key) / "0"
+    assert sizes[1] - sizes[0] < one_epoch.stat().st_size
+    if damaged:
+        one_epoch.write_bytes(one_epoch.read_bytes()[:-4] + b"1234")
+    assert next(work).epochs[record.key] == (1 if damaged else 3)
+    list(work)
+    for name in ("predictions.safetensors", "weights.safetensors"):
+        assert (store.stage(record.key) / name).read_bytes() == (finished / name).read_bytes()
+    assert not list(store.root.glob("checkpoints/*"))
 
 
 def test_the_cache_holds_each_source_clip_through_distinct_responses(first, corpus):

@@ -1,5 +1,7 @@
 """Small trainings on random features, for the tests of the methods and the engine."""
 
+import copy
+
 import numpy as np
 import torch
 
@@ -67,7 +69,7 @@ def every_augmentation(source, features):
     ]
 
 
-def make_training(method, seed, backend=CPU, dtype=torch.float32, **settings):
+def make_training(method, seed, backend=CPU, dtype=torch.float32, source_clips=30, **settings):
     """`method` may be followed by the name of one of `MODELS`."""
     method, _, network = method.partition(" ")
     features = SMALL_FEATURES if "-" in network else FEATURES
@@ -76,7 +78,7 @@ def make_training(method, seed, backend=CPU, dtype=torch.float32, **settings):
     )
     source, validation, target = (
         clips(count, own, backend, shift, dtype, features)
-        for count, own, shift in ((30, 1, 0), (9, 2, 0), (13, 3, 0.5))
+        for count, own, shift in ((source_clips, 1, 0), (9, 2, 0), (13, 3, 0.5))
     )
     settings = {"batch": 4, "epochs": 2, "lr": 1e-3} | settings
     if method == "pretrain":
@@ -103,6 +105,27 @@ def make_training(method, seed, backend=CPU, dtype=torch.float32, **settings):
     for module in training.modules[1:] if dtype != torch.float32 else ():
         module.to(dtype)
     return training
+
+
+class Applying(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, z):
+        return self.function(z)
+
+
+def with_layer(layer):
+    """Returns what makes a pretraining for a backend, with a user's module or function after the extractor."""
+
+    def make(backend):
+        training = make_training("pretrain", 0, backend, keep="last")
+        training.model.extractor.append(Applying(copy.deepcopy(layer)))
+        training.draws_randomly = True
+        return training
+
+    return make
 
 
 def final_epochs(trainings, lane=open_lane):

@@ -2,7 +2,9 @@
 
 from functools import partial
 
-from asc.engine.training import Training
+from asc.engine.agreement import MakeTraining
+from asc.engine.backend import Backend
+from asc.engine.training import Training, Weights
 from asc.features.clips import Clips
 from asc.methods.adaptation import Domains
 from asc.methods.catalogue import adaptation_entry
@@ -17,7 +19,7 @@ from trainables.training import train_members
 def adapt(pack: Pack, spec: AdaptSpec) -> Work:
     inputs, entry = Inputs(pack, spec.precision), adaptation_entry(spec.adaptation)
     method = load_object(spec.adaptation, inputs.store.code(spec.method_code)) if spec.method_code else entry.load()
-    make = partial(JointAdaptation, method) if entry.is_loss else method
+    training_class = partial(JointAdaptation, method) if entry.is_loss else method
     watched = {
         name: [inputs.clips({device: own}, spec.watch) for device, own in rows.items()]
         for name, rows in inputs.index.scored_rows.items()
@@ -26,15 +28,17 @@ def adapt(pack: Pack, spec: AdaptSpec) -> Work:
     separate = _separate(inputs, spec, entry.reads_test_audio) if entry.per_domain else {}
     domains = Domains(inputs.source(), inputs.target(), inputs.validation(), separate, watched)
 
-    def start(member: Member) -> Training | None:
-        if (weights := inputs.stored(member.parent)) is None:
-            return None
+    def make(pretrained: Weights, member: Member, backend: Backend) -> Training:
         model = inputs.fresh_model(member)
-        model.load_state_dict(weights)
-        training: Training = make(model, domains, spec.adapt, inputs.backend, member.seed)
+        model.load_state_dict(pretrained)
+        training: Training = training_class(model, domains, spec.adapt, backend, member.seed)
         return training
 
-    return train_members(inputs, start)
+    def prepare(member: Member) -> MakeTraining | None:
+        pretrained = inputs.stored(member.parent)
+        return None if pretrained is None else partial(make, pretrained, member)
+
+    return train_members(inputs, prepare, watched=bool(watched))
 
 
 def _separate(inputs: Inputs, spec: AdaptSpec, tested: bool) -> dict[str, Clips]:

@@ -1,11 +1,15 @@
 """The finetune stage: on labelled clips alone, with pseudo-labels, or by consistency on unlabelled clips."""
 
+from functools import partial
+
 from safetensors.torch import load_file
 
-from asc.engine.training import Training
+from asc.engine.agreement import MakeTraining
+from asc.engine.backend import Backend
+from asc.engine.training import Training, Weights
+from asc.features.clips import LabelledClips
 from asc.methods.catalogue import CONSISTENCY
 from asc.methods.finetuning import Finetuning, with_pseudo_labels
-from asc.models.network import Network
 from asc.models.weights import transfer
 from trainables.inputs import Inputs
 from trainables.stages import FinetuneSpec, Member, Pack, Work
@@ -15,37 +19,38 @@ from trainables.training import train_members
 
 def finetune(pack: Pack, spec: FinetuneSpec) -> Work:
     inputs = Inputs(pack, spec.precision)
-    labelled, validation, backend = inputs.source(), inputs.validation(), inputs.backend
+    labelled, validation = inputs.source(), inputs.validation()
+    # A training either goes on from the last fine-tuned network, or puts a new head on pretrained weights.
+    continues = spec.method != "none" and not spec.restart
 
-    def start(member: Member) -> Training | None:
-        if (model := _starting_model(inputs, spec, member)) is None:
-            return None
+    def starting_weights(member: Member) -> Weights | None:
+        """Returns no tensors for a start from scratch, and None if the training that it starts from diverged."""
+        if origin := inputs.store.ancestor(member.parent, "finetune" if continues else "pretrain"):
+            return inputs.stored(origin)
+        checkpoint = spec.finetune.checkpoint
+        return load_file(inputs.store.imported(checkpoint) / WEIGHTS) if checkpoint else {}
+
+    def make(weights: Weights, clips: LabelledClips, member: Member, backend: Backend) -> Training:
+        model = inputs.fresh_model(member)
+        if continues:
+            model.load_state_dict(weights)
+        elif weights:
+            transfer(model, weights)
         if entry := CONSISTENCY.get(spec.method):
             training: Training = entry.load()(
-                model, labelled, inputs.target(), validation, spec.finetune, spec.consistency, backend, member.seed
+                model, clips, inputs.target(), validation, spec.finetune, spec.consistency, backend, member.seed
             )
             return training
+        return Finetuning(model, clips, validation, spec.finetune, backend, member.seed)
+
+    def prepare(member: Member) -> MakeTraining | None:
+        if (weights := starting_weights(member)) is None:
+            return None
         clips = labelled
         if spec.method == "pseudo-label":
             if (guessed := inputs.stored(member.parent, PREDICTIONS)) is None:
                 return None
-            clips = with_pseudo_labels(labelled, inputs.target(), guessed["labels"].to(backend.device))
-        return Finetuning(model, clips, validation, spec.finetune, backend, member.seed)
+            clips = with_pseudo_labels(labelled, inputs.target(), guessed["labels"].to(inputs.backend.device))
+        return partial(make, weights, clips, member)
 
-    return train_members(inputs, start)
-
-
-def _starting_model(inputs: Inputs, spec: FinetuneSpec, member: Member) -> Network | None:
-    """The last fine-tuned one, or one with a new head on pretrained weights. None if those diverged."""
-    model, continues = inputs.fresh_model(member), spec.method != "none" and not spec.restart
-    origin = inputs.store.ancestor(member.parent, "finetune" if continues else "pretrain")
-    if origin is None:
-        if spec.finetune.checkpoint:
-            transfer(model, load_file(inputs.store.imported(spec.finetune.checkpoint) / WEIGHTS))
-    elif (weights := inputs.stored(origin)) is None:
-        return None
-    elif continues:
-        model.load_state_dict(weights)
-    else:
-        transfer(model, weights)
-    return model
+    return train_members(inputs, prepare)

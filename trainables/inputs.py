@@ -1,7 +1,6 @@
 """Loads what a pack works on."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ from safetensors.torch import load
 
 from asc.engine.backend import Backend
 from asc.engine.training import Weights
-from asc.features.cache import load_features
 from asc.features.clips import Clips, LabelledClips
 from asc.features.moments import Statistics, summarise
 from asc.methods.inference import infer
@@ -19,13 +17,12 @@ from asc.models.network import Network
 from asc.models.weights import load_for_device
 from asc.settings import Precision, Treatment
 from trainables.dataset import TrainingIndex
+from trainables.features import features_for
 from trainables.stages import Member, Pack
 from trainables.store import WEIGHTS, Store
 
 Rows = Mapping[str, Sequence[int]]
 """Of the feature cache, by device."""
-# A reused worker keeps the features of a pretraining corpus and of one other, whatever the transform.
-_shared_features = lru_cache(maxsize=2)(load_features)
 
 
 class Inputs:
@@ -33,10 +30,16 @@ class Inputs:
         self.pack, self.store = pack, Store(Path(pack.store))
         # A pack that is tried again may have published some of its seeds.
         self.members = [member for member in pack.members if not self.store.stage(member.key).exists()]
-        self.backend = Backend.on(torch.device("cuda" if pack.gpu else "cpu"), precision)
+        self.backend = Backend.on(torch.device("cuda" if pack.gpus else "cpu"), precision)
         self.index = TrainingIndex.load(self.store.dataset(pack.dataset))
         folder = self.store.features(self.index.features)
-        self.features = _shared_features(folder, self.backend.device)
+        self.notices: set[str] = set()
+        self.features, fed_from_host = features_for(folder, pack.gpus)
+        if fed_from_host:
+            self.notices.add(
+                f"The features ({self.features.nbytes / 1e9:.1f} GB) would take over half of the GPU's free memory, "
+                "so it reads them from the host's, which is slower."
+            )
         self.moments = np.load(folder / "moments.npy", mmap_mode="r")
         trained_on = {device: summarise(self.moments[rows]) for device, rows in self.index.rows.items()}
         self.statistics = Statistics(trained_on, pack.spec.features.frames, self.index.source)

@@ -37,7 +37,7 @@ def time_stages(probes: Sequence[Probe], datasets: Mapping[str, Indices], model:
             # The datasets of one chain must shrink alike. Only a pretraining corpus, which has no test set, is apart.
             alike = [other.spec for other in probes if bool(datasets[other.dataset][1].rows) == bool(full[1].rows)]
             batch, fewest = max(map(_batch, alike)), max(map(_unlabelled_batch, alike))
-            share = min(1, BATCHES[model.gpu] * batch / len(full[0].source_labels))
+            share = min(1, BATCHES[model.gpus > 0] * batch / len(full[0].source_labels))
             if not store.dataset(probe.dataset).exists():
                 _write_dataset(store, probe.dataset, _scaled(full, share, fewest), probe.spec.features)
             pack = model.model_copy(update={"store": folder, "dataset": probe.dataset})

@@ -1,16 +1,33 @@
-"""Whether this machine can work for a driver: the same code, the same libraries and the same workspace."""
+"""Whether this machine can work for a driver: the same code, libraries and workspace, and GPUs that work."""
 
 import os
 import platform
 import socket
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import asc
 from asc.digest import digest
+from asc.settings import Precision
 
 LIBRARIES = ("torch", "torchaudio", "ray", "numpy", "safetensors")
+UNFIT = "The cluster cannot run this study:"
+
+
+class UnfitNode(Exception):
+    def __init__(self, problems: list[str]) -> None:
+        self.problems = problems
+
+
+@dataclass
+class NodeReport:
+    problems: list[str]
+    gpu_problems: list[str] = field(default_factory=list)
+    cpu_precision: Precision = "fp32"
+    gpu_precision: Precision = "fp32"
+    """The fastest precision that all of its GPUs have."""
 
 
 @cache
@@ -38,3 +55,19 @@ def node_problems(marker: str, versions: dict[str, str]) -> list[str]:
     elif not os.access(marker, os.W_OK):
         problems.append(f"{host} cannot write to the workspace {Path(marker).parents[2]}")
     return problems
+
+
+def examine_node(marker: str, versions: dict[str, str], gpus: int) -> NodeReport:
+    """Launches a kernel on each of the `gpus` that Ray counts on this node."""
+    import torch
+
+    from asc.engine.hardware import CPU, fastest_precision, gpu_problem
+
+    report = NodeReport(node_problems(marker, versions), cpu_precision=fastest_precision(CPU))
+    for index in range(gpus):
+        if problem := gpu_problem(index):
+            report.gpu_problems.append(f"GPU {index} of {socket.gethostname()}: {problem}")
+    if gpus and not report.gpu_problems:
+        has_bf16 = all(fastest_precision(torch.device("cuda", index)) == "bf16" for index in range(gpus))
+        report.gpu_precision = "bf16" if has_bf16 else "fp32"
+    return report

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from asc.engine.hardware import describe, peak_memory
-from trainables.checkpoints import Progress
+from asc.engine.hardware import describe
+from asc.engine.memory import peak_bytes
+from trainables.checkpoints import Progress, discard_checkpoint
 from trainables.inputs import Inputs
 from trainables.node import library_versions
-from trainables.stages import Member, Work
+from trainables.stages import Headway, Member, Work
 from trainables.store import HISTORY, RECORD, StageRecord, describe_files
 
 
@@ -48,13 +49,13 @@ class Draft:
             started=self.progress.started,
             ended=time.time(),
             seconds=self.progress.seconds,
-            peak_gpu_bytes=peak_memory(device),
+            peak_gpu_bytes=peak_bytes(device),
             hardware=describe(device),
             versions=library_versions(),
         )
         (self.folder / RECORD).write_text(record.model_dump_json(indent=1), encoding="utf-8")
         store.publish(self.folder, store.stage(self.member.key))
-        store.checkpoint(self.member.key).unlink(missing_ok=True)
+        discard_checkpoint(store, self.member.key)
 
     def _append(self, epochs: list[dict[str, float]]) -> None:
         with (self.folder / HISTORY).open("a") as history:
@@ -73,4 +74,4 @@ def one_by_one(inputs: Inputs, work: Callable[[Draft], Outcome]) -> Work:
         outcome = work(draft)
         draft.progress.seconds = time.perf_counter() - clock
         draft.publish(*outcome)
-        yield {member.key: 1}
+        yield Headway({member.key: 1}, inputs.notices)

@@ -11,7 +11,7 @@ from asc.augment.mixup import Mixup
 from asc.augment.modulation import SpectrumModulation, colours
 from asc.augment.responses import ImpulseResponses
 from asc.augment.specaugment import SpecAugment
-from asc.engine.training import Training
+from asc.engine.agreement import MakeTraining
 from asc.methods.pretraining import Pretraining
 from trainables.inputs import Inputs
 from trainables.stages import Member, Pack, PretrainSpec, Work
@@ -22,11 +22,12 @@ def pretrain(pack: Pack, spec: PretrainSpec) -> Work:
     inputs = Inputs(pack, spec.precision)
     source, validation, augmentations = inputs.source(), inputs.validation(), list(_augmentations(inputs, spec))
 
-    def start(member: Member) -> Training:
-        model = inputs.fresh_model(member)
-        return Pretraining(model, source, validation, spec.pretrain, inputs.backend, member.seed, augmentations)
+    def prepare(member: Member) -> MakeTraining:
+        return lambda backend: Pretraining(
+            inputs.fresh_model(member), source, validation, spec.pretrain, backend, member.seed, augmentations
+        )
 
-    return train_members(inputs, start)
+    return train_members(inputs, prepare)
 
 
 def _augmentations(inputs: Inputs, spec: PretrainSpec) -> Iterator[Augmentation]:

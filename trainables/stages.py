@@ -1,13 +1,14 @@
 """What a stage is: everything that decides its result, and nothing else."""
 
-from collections.abc import Generator
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Generator, Set
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from asc.methods.catalogue import adaptation_entry
 from asc.schema import Settings, omitted_at
 from asc.settings import (
+    Acceleration,
     AdaptSettings,
     AugmentSettings,
     ConsistencySettings,
@@ -23,8 +24,6 @@ from asc.settings import (
 
 Kind = Literal["pretrain", "adapt", "finetune", "pseudolabel", "validate", "evaluate"]
 TRAININGS: tuple[Kind, ...] = ("pretrain", "adapt", "finetune")
-Work = Generator[dict[str, int], None, None]
-"""Yields the epochs that each seed has behind it. Closing it checkpoints the seeds."""
 Part = Literal["source", "target", "test", "held_out", "oracle", "pairs"]
 """Of a dataset. `held_out` is the targets' validation audio, `oracle` its labels, and `pairs` what is parallel."""
 
@@ -33,6 +32,17 @@ CodeKey = Annotated[str | None, omitted_at(None)]
 VALIDATION_PARTS: dict[str, tuple[Part, ...]] = dict.fromkeys(("entropy", "IM", "SND"), ("held_out",)) | {
     "oracle": ("held_out", "oracle")
 }
+
+
+class Headway(NamedTuple):
+    epochs: dict[str, int]
+    """By key, the epochs that each seed has behind it."""
+    notices: Set[str] = frozenset()
+    """What the user should be told, once, about how the work runs."""
+
+
+Work = Generator[Headway, None, None]
+"""Closing it checkpoints the seeds."""
 
 
 class BaseSpec(Settings):
@@ -169,7 +179,10 @@ class Pack(BaseModel):
     spec: Spec
     members: list[Member]
     threads: int
-    gpu: bool
+    gpus: float
+    """The trial's share of one GPU, or 0 on a CPU."""
+    accelerations: tuple[Acceleration, ...]
+    """The ways in which its steps may run, the fastest first."""
     checkpoint_seconds: float
     marker: str
     versions: dict[str, str]

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from asc.digest import file_digest
 from trainables.stages import Kind
 
 RECORD, HISTORY = "stage.json", "history.jsonl"
@@ -69,6 +70,10 @@ class Store:
 
     def checkpoint(self, key: str) -> Path:
         return self.root / "checkpoints" / f"{key}.checkpoint"
+
+    def epoch_predictions(self, key: str) -> Path:
+        """Holds a file per epoch while the stage runs."""
+        return self.root / "checkpoints" / f"{key}.predictions"
 
     def finished(self) -> set[str]:
         return set(self._names("stages"))
@@ -161,9 +166,8 @@ class Store:
 
 
 def describe_files(folder: Path) -> dict[str, StoredFile]:
-    contents = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
     return {
-        name: StoredFile(size=len(data), sha256=hashlib.sha256(data).hexdigest()) for name, data in contents.items()
+        path.name: StoredFile(size=path.stat().st_size, sha256=file_digest(path)) for path in sorted(folder.iterdir())
     }
 
 

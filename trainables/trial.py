@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from ray import tune
 
-from trainables.node import node_problems
+from trainables.node import UnfitNode, node_problems
 from trainables.process import tune_process
 from trainables.stages import Pack, Work
 
@@ -18,6 +18,7 @@ REPORT_SECONDS = 2.0
 class Report(BaseModel):
     epochs: dict[str, int] = {}
     """By stage."""
+    notices: set[str] = set()
     error: str | None = None
     """The pack failed, and would fail again as it is."""
     unfit: list[str] = []
@@ -58,6 +59,8 @@ class PackTrial(tune.Trainable):
         report = Report()
         try:
             done = self._advance(report)
+        except UnfitNode as unfit:
+            report.unfit, done = unfit.problems, True
         except Exception as error:
             # After a device-side fault, this process's GPU context is lost for good.
             if type(error).__name__ == "AcceleratorError":
@@ -69,13 +72,13 @@ class PackTrial(tune.Trainable):
     def _advance(self, report: Report) -> bool:
         if self._work is None:
             # A node may have joined since the check before launch.
-            report.unfit = node_problems(self._pack.marker, self._pack.versions)
-            if report.unfit:
-                return True
+            if problems := node_problems(self._pack.marker, self._pack.versions):
+                raise UnfitNode(problems)
             self._work = self.start(self._pack)
         deadline = time.monotonic() + REPORT_SECONDS
-        for epochs in self._work:
-            report.epochs |= epochs
+        for headway in self._work:
+            report.epochs |= headway.epochs
+            report.notices |= headway.notices
             if time.monotonic() > deadline:
                 return False
         return True

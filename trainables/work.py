@@ -1,14 +1,18 @@
 """Starts the stage that a pack asks for."""
 
 import gc
+import socket
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from asc.engine.hardware import gpu_problem
+from asc.engine.memory import reset_peak
 from trainables.adapt import adapt
 from trainables.evaluate import evaluate
 from trainables.finetune import finetune
+from trainables.node import UnfitNode
 from trainables.pretrain import pretrain
 from trainables.pseudolabel import pseudolabel
 from trainables.stages import Kind, Pack, Work
@@ -27,7 +31,11 @@ STAGES: dict[Kind, Callable[[Pack, Any], Work]] = {
 def work_on(pack: Pack) -> Work:
     """Seeds are published to the store as they end."""
     torch.set_num_threads(pack.threads)
-    if pack.gpu:
+    if pack.gpus:
+        # A node may have joined since the check before launch.
+        if problem := gpu_problem(0):
+            raise UnfitNode([f"{socket.gethostname()}: {problem}"])
         # The last pack's graphs must not be collected in the middle of this one's capture.
         gc.collect()
+        reset_peak()
     return STAGES[pack.spec.kind](pack, pack.spec)

@@ -36,6 +36,11 @@ class Augmentation(ABC):
     def draw(self, random: np.random.Generator, order: Order) -> Draws:
         """Arrays with one entry per iteration."""
 
+    @property
+    def tables(self) -> Sequence[Tensor]:
+        """The tensors that `arguments` looks entries up in, and whose length depends on the corpus."""
+        return ()
+
     def arguments(self, drawn: Sequence[Tensor]) -> Sequence[Tensor]:
         """From one iteration's entries."""
         return drawn
@@ -48,6 +53,8 @@ class Chain:
         self.training, self.name, self.augmentations = training, name, augmentations
         blank = np.zeros((training.iterations_per_epoch, batch), np.int64)
         self.buffers = [[tensor.to(training.backend.device) for tensor in drawn] for drawn in self._draw(blank)]
+        for augmentation, buffers in zip(augmentations, self.buffers, strict=True):
+            training.backend.allow_any_length(*buffers, *augmentation.tables)
 
     def draw_epoch(self, order: Tensor) -> None:
         if self.augmentations:

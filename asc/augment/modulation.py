@@ -36,6 +36,10 @@ class SpectrumModulation(Augmentation):
         chosen = (random.random((len(order), 1)) < self.probability) & self.on_source[order]
         return chosen, random.integers(len(self.colours), size=order.shape)
 
+    @property
+    def tables(self) -> Sequence[Tensor]:
+        return [self.colours]
+
     def arguments(self, drawn: Sequence[Tensor]) -> Sequence[Tensor]:
         return drawn[0], self.colours.index_select(0, drawn[1])
 

@@ -33,6 +33,10 @@ class ImpulseResponses(Augmentation):
         chosen = random.random(order.shape) < self.probability
         return chosen, order * self.per_clip + random.integers(self.per_clip, size=order.shape)
 
+    @property
+    def tables(self) -> Sequence[Tensor]:
+        return self.copies.tensors
+
     def arguments(self, drawn: Sequence[Tensor]) -> Sequence[Tensor]:
         return drawn[0], self.copies.batch(drawn[1])
 

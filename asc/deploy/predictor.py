@@ -49,13 +49,14 @@ class Predictor:
                 f"{folder} holds the Python code of its network, {card.model.name}. Read {folder / CODE}, then "
                 "pass --trust-code to run it."
             )
-        self.device = Backend.on(best_device(allow_gpu=True), "fp32").device
+        backend = Backend.on(best_device(allow_gpu=True), "fp32")
+        self.device = backend.device
         self.networks, self.weights = [], [load_file(folder / weights_name(seed)) for seed in card.seeds]
         for _ in card.seeds:
             network = build_network(
                 card.model, card.features, len(card.classes), folder / CODE if is_reference(card.model.name) else None
             )
-            self.networks.append(network.to(self.device, memory_format=torch.channels_last))  # type: ignore[call-overload]
+            self.networks.append(backend.place(network))
         summaries = {
             name: Summary(own.clips, np.array(own.mean), np.array(own.variance)) for name, own in card.moments.items()
         }

@@ -1,73 +1,114 @@
-"""How a method's plain torch code meets the hardware: precision, compilation, optimisers and random streams."""
+"""How a method's plain torch code meets the hardware: precision, compilation and random streams."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from asc.digest import stream_seed
-from asc.settings import Optimizer, Precision
+from asc.settings import Acceleration, Precision
 
 Module = TypeVar("Module", bound=nn.Module)
-Loss = Callable[..., Any]
+Result = TypeVar("Result")
 RECOMPILE_LIMIT = 4_096
+INDUCTOR_OPTIONS = {
+    "deterministic": True,
+    # A user's dropout then draws the same numbers as in the eager step, so the two can be compared.
+    "fallback_random": True,
+}
 
 
 @dataclass(frozen=True)
 class Backend:
     device: torch.device
     precision: Precision
-    accelerated: bool
-    """Whether losses are compiled and steps are captured."""
+    acceleration: Acceleration = "eager"
 
     @staticmethod
-    def on(device: torch.device, precision: Precision) -> "Backend":
+    def on(device: torch.device, precision: Precision, acceleration: Acceleration = "eager") -> "Backend":
         if device.type == "cuda":
             _make_cuda_repeatable()
-        return Backend(device, precision, accelerated=device.type == "cuda")
+        return Backend(device, precision, acceleration)
 
-    def prepare(self, loss: Loss) -> Loss:
-        """The loss at this precision. Compiled code is shared by all the seeds that a process ever trains."""
-        runner = compiled_runner() if self.accelerated else run_loss
-        return partial(runner, loss, self.device.type, self.precision == "bf16")
+    @property
+    def compiles(self) -> bool:
+        return self.acceleration == "compiled"
+
+    @property
+    def captures(self) -> bool:
+        return self.acceleration != "eager" and self.device.type == "cuda"
+
+    def compiled(self, function: Callable[..., Result]) -> Callable[..., Result]:
+        """Returns the function itself if this backend does not compile. All seeds of a process share compiled code."""
+        return compile_whole(function) if self.compiles else function
+
+    def evaluate(self, loss: Callable[[], Result]) -> Result:
+        """Calls a loss at this precision."""
+        run: Callable[..., Result] = self.compiled(at_precision)
+        return run(loss, self.device.type, self.precision == "bf16")
+
+    def allow_any_length(self, *tensors: Tensor) -> None:
+        """Keeps the first dimension of these tensors out of compiled code, which then serves a corpus of any size."""
+        if self.compiles:
+            from torch._dynamo import maybe_mark_dynamic
+
+            for tensor in tensors:
+                maybe_mark_dynamic(tensor, 0)
 
     def build(self, make: Callable[[], Module], seed: int, stream: str) -> Module:
-        """Initialised on the CPU from the seed alone, so a seed starts alike on all hardware."""
+        """Initialises a module on the CPU from the seed alone, so that a seed starts alike on all hardware."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(stream_seed(seed, stream))
             module = make()
-        module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.place(module)
+
+    def place(self, module: Module) -> Module:
+        """Moves a module to the device.
+
+        Recurrent layers do without cuDNN. Its dropout would draw from one state for all the seeds of a process, and
+        it has no gradient in evaluation mode, which a frozen classifier needs.
+        """
+        for part in module.modules():
+            if isinstance(part, nn.RNNBase):
+                part.register_forward_pre_hook(_switch_cudnn_off)
+                part.register_forward_hook(_switch_cudnn_on, always_call=True)
+        _switch_cudnn_off()
+        try:
+            module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        finally:
+            _switch_cudnn_on()
         return module
 
     def generator(self, seed: int, stream: str) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(stream_seed(seed, stream))
 
-    def optimiser(self, name: Optimizer, parameters: Iterable[Tensor], lr: float | Tensor) -> torch.optim.Optimizer:
-        """A rate that changes is a tensor, which a captured step can set."""
-        on_gpu = self.device.type == "cuda"
-        if name == "adam":
-            return torch.optim.Adam(parameters, lr, fused=True, capturable=on_gpu)
-        return torch.optim.RMSprop(parameters, lr, foreach=on_gpu, capturable=on_gpu)
 
-
-def run_loss(loss: Loss, device_type: str, bf16: bool, *arguments: Any) -> Any:
+def at_precision(loss: Callable[[], Result], device_type: str, bf16: bool) -> Result:
     # The cache of cast weights would go stale inside a captured graph.
     with torch.autocast(device_type, torch.bfloat16, enabled=bf16, cache_enabled=False):
-        return loss(*arguments)
+        return loss()
 
 
 @cache
-def compiled_runner() -> Loss:
+def compile_whole(function: Callable[..., Any]) -> Callable[..., Any]:
     import torch._dynamo
 
     # A reused worker meets many shapes. With `fullgraph`, reaching the limit is an error, not a silent slowdown.
     torch._dynamo.config.recompile_limit = RECOMPILE_LIMIT
     torch._dynamo.config.accumulated_recompile_limit = RECOMPILE_LIMIT
-    return torch.compile(run_loss, fullgraph=True, dynamic=False, options={"deterministic": True})
+    return torch.compile(function, fullgraph=True, dynamic=False, options=dict(INDUCTOR_OPTIONS))
+
+
+def _switch_cudnn_off(*_: object) -> None:
+    torch.backends.cudnn.enabled = False
+
+
+def _switch_cudnn_on(*_: object) -> None:
+    torch.backends.cudnn.enabled = True
 
 
 def _make_cuda_repeatable() -> None:

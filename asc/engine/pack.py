@@ -22,6 +22,7 @@ class Epoch:
     weights: Weights | None
     """On the CPU. Given once the seed has finished, unless divergence left none."""
     predictions: Weights
+    """Of this epoch alone, on the CPU."""
 
 
 def train_pack(lanes: Sequence[Lane]) -> Iterator[list[Epoch]]:
@@ -33,7 +34,7 @@ def train_pack(lanes: Sequence[Lane]) -> Iterator[list[Epoch]]:
     while running:
         for lane in running.values():
             if not lane.training.schedule:
-                with lane.active():
+                with lane.between_steps():
                     lane.training.begin_epoch()
         pause = time.monotonic() + PAUSE_SECONDS
         for _ in range(min(lane.training.steps_left for lane in running.values())):
@@ -44,7 +45,7 @@ def train_pack(lanes: Sequence[Lane]) -> Iterator[list[Epoch]]:
         epochs = []
         for index, lane in list(running.items()):
             if not lane.training.steps_left:
-                with lane.active():
+                with lane.between_steps():
                     epochs.append(_end_epoch(index, lane.training))
                 if epochs[-1].finished:
                     del running[index]
@@ -53,11 +54,11 @@ def train_pack(lanes: Sequence[Lane]) -> Iterator[list[Epoch]]:
 
 def _end_epoch(index: int, training: Training) -> Epoch:
     metrics = training.end_epoch()
+    predictions = {} if training.diverged else {name: tensor.cpu() for name, tensor in training.predictions().items()}
     weights = training.weights() if training.finished else None
     if weights is not None:
         weights = {name: tensor.cpu() for name, tensor in weights.items()}
         # The very last update can overflow after the last loss was taken.
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             training.diverged, weights = True, None
-    predictions = {name: tensor.cpu() for name, tensor in training.predictions().items()} if training.finished else {}
     return Epoch(index, training.epoch, metrics, training.finished, training.diverged, weights, predictions)

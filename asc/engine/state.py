@@ -10,7 +10,7 @@ def save_state(lane: Lane) -> Weights:
     training = lane.training
     # Within an epoch, the buffers are not saved but drawn again, from the streams as the epoch found them.
     streams = training.stream_states() | (training.streams_at_epoch_start if training.schedule else {})
-    with lane.active():
+    with lane.between_steps():
         sections = {
             "position": {"epoch": torch.tensor(training.epoch), "iteration": torch.tensor(training.position)},
             "streams": streams,
@@ -19,7 +19,7 @@ def save_state(lane: Lane) -> Weights:
         }
         sections |= {f"module{at}": module.state_dict() for at, module in enumerate(training.modules)}
         for at, optimiser in enumerate(training.optimisers):
-            sections |= {f"optimiser{at}.{index}": state for index, state in optimiser.state_dict()["state"].items()}
+            sections |= {f"optimiser{at}.{index}": state for index, state in enumerate(optimiser.states)}
         return {
             f"{section}/{name}": tensor.cpu().clone(memory_format=torch.contiguous_format)
             for section, own in sections.items()
@@ -28,7 +28,7 @@ def save_state(lane: Lane) -> Weights:
 
 
 def load_state(lane: Lane, state: Weights) -> None:
-    """In place, into a lane that has not trained yet: its graphs hold the tensors' addresses."""
+    """Works in place, because the lane's graphs hold the tensors' addresses."""
     training = lane.training
 
     def section(prefix: str) -> Weights:
@@ -39,15 +39,13 @@ def load_state(lane: Lane, state: Weights) -> None:
     streams = section("streams")
     for name, saved in streams.items():
         training.stream(name).set_state(saved)
-    with lane.active():
+    with lane.between_steps():
         for at, module in enumerate(training.modules):
             module.load_state_dict(section(f"module{at}"))
         for at, optimiser in enumerate(training.optimisers):
-            (group,) = optimiser.param_groups
-            for index, parameter in enumerate(group["params"]):
+            for index, tensors in enumerate(optimiser.states):
                 for name, saved in section(f"optimiser{at}.{index}").items():
-                    blank = saved.to(parameter.device) if name == "step" else torch.empty_like(parameter)
-                    optimiser.state[parameter].setdefault(name, blank).copy_(saved)
+                    tensors[name].copy_(saved)
         training.load_extra_state(section("extra"))
         training.epoch = int(state["position/epoch"])
         if iteration := int(state["position/iteration"]):

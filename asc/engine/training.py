@@ -13,6 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from asc.engine.backend import Backend
+from asc.engine.optimiser import Optimiser
+from asc.features.clips import Clips, LabelledClips
+from asc.models.network import Network
 
 Step = Callable[[], Tensor]
 """Updates weights once and returns its loss."""
@@ -22,10 +25,13 @@ DEFAULT_STREAM = "default"
 
 
 class Training(ABC):
+    """One seed of one method."""
+
+    model: Network
     steps: dict[str, Step]
     """By the name under which their loss is logged."""
     modules: list[nn.Module]
-    optimisers: list[torch.optim.Optimizer]
+    optimisers: list[Optimiser]
 
     draws_randomly = False
     """Whether its steps use torch's default generator, as users' code may."""
@@ -55,7 +61,7 @@ class Training(ABC):
         """The weights to keep, or None if divergence left none."""
 
     def predictions(self) -> Weights:
-        """Class probabilities that the weights alone could not give again."""
+        """Class probabilities to store for the epoch that has just ended, by the name of their set of clips."""
         return {}
 
     def extra_state(self) -> Weights:
@@ -85,7 +91,14 @@ class Training(ABC):
 
     def buffer(self, *shape: int, dtype: torch.dtype = torch.long) -> Tensor:
         """One entry of this shape for each iteration of an epoch."""
-        return torch.zeros(self.iterations_per_epoch, *shape, dtype=dtype, device=self.backend.device)
+        buffer = torch.zeros(self.iterations_per_epoch, *shape, dtype=dtype, device=self.backend.device)
+        self.backend.allow_any_length(buffer)
+        return buffer
+
+    def takes_batches_of(self, *sets: Clips | LabelledClips) -> None:
+        """Names the clips that steps read, so that another number of them does not compile the steps again."""
+        for clips in sets:
+            self.backend.allow_any_length(*clips.tensors)
 
     def current(self, buffer: Tensor) -> Tensor:
         return buffer.index_select(0, self._cursor)[0]
@@ -93,6 +106,13 @@ class Training(ABC):
     def epochs_done(self) -> Tensor:
         """Before each iteration of this epoch, as a fraction. On the CPU."""
         return self.epoch + torch.arange(self.iterations_per_epoch) / self.iterations_per_epoch
+
+    def descend(self, optimiser: Optimiser, loss: Callable[[], Tensor]) -> Tensor:
+        """Makes one update. `loss` takes its own batch, so that the compiler can fuse the two."""
+        value = self.backend.evaluate(loss)
+        value.backward()
+        optimiser.step()
+        return value
 
     def iterate(self, name: str) -> None:
         self.loss_sums[name].add_(self.steps[name]().detach())
@@ -120,20 +140,6 @@ class Training(ABC):
         self.schedule, self.position = (), 0
         self.diverged = not all(map(math.isfinite, means.values()))
         return {} if self.diverged else means | self.review_epoch()
-
-
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> Tensor:
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
-    return loss
-
-
-def reset(optimiser: torch.optim.Optimizer) -> None:
-    """As new, but in place: graphs hold the tensors' addresses."""
-    for state in optimiser.state.values():
-        for tensor in state.values():
-            tensor.zero_()
 
 
 def snapshot(module: nn.Module) -> Weights:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from asc.augment.responses import convolved
@@ -65,9 +64,10 @@ def log_spectra(root: Path, clips: list[Clip], settings: FeatureSettings, progre
     return spectra
 
 
-def load_features(folder: Path, device: torch.device) -> torch.Tensor:
+def load_features(folder: Path) -> NDArray[np.float32]:
     # Copy-on-write, because torch warns about arrays that it cannot write to.
-    return torch.from_numpy(np.load(folder / "logmel.npy", mmap_mode="c")).to(device)
+    features: NDArray[np.float32] = np.load(folder / "logmel.npy", mmap_mode="c")
+    return features
 
 
 def _visit(

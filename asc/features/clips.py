@@ -31,6 +31,10 @@ class Clips:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.features, self.rows, self.affine
+
     def batch(self, index: Tensor) -> Tensor:
         """Clips × 1 × bands × frames."""
         centre, scale, offset = self.affine.index_select(0, index).unsqueeze(-1).unbind(1)
@@ -54,3 +58,10 @@ class LabelledClips:
 
     def __len__(self) -> int:
         return len(self.clips)
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return *self.clips.tensors, self.labels
+
+    def batch(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        return self.clips.batch(index), self.labels.index_select(0, index)

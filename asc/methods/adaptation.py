@@ -40,7 +40,7 @@ class Adaptation(Training):
         self.source_stream = self.stream("adapt source batches")
         self.target_stream = self.stream("adapt target batches")
         self.source_order, self.target_order = self.buffer(settings.batch), self.buffer(settings.batch)
-        self.seen: dict[str, list[Tensor]] = {name: [] for name in domains.watched}
+        self.takes_batches_of(self.source, self.target)
 
     def shuffle(self) -> None:
         shuffle_into(self.source_order, len(self.source), self.source_stream)
@@ -52,8 +52,6 @@ class Adaptation(Training):
         return index, self.source.clips.batch(index), self.target.batch(self.current(self.target_order))
 
     def review_epoch(self) -> dict[str, float]:
-        for name, by_device in self.domains.watched.items():
-            self.seen[name].append(torch.cat([infer(self.model, clips) for clips in by_device]).softmax(1).cpu())
         due = (self.epochs - self.epoch) % math.ceil(self.epochs / VALIDATION_POINTS) == 0
         return validate(self.model, self.domains.validation) if due else {}
 
@@ -61,11 +59,7 @@ class Adaptation(Training):
         return None if self.diverged else snapshot(self.model)
 
     def predictions(self) -> Weights:
-        """Epochs × clips × classes, for each watched set."""
-        return {name: torch.stack(epochs) for name, epochs in self.seen.items() if epochs}
-
-    def extra_state(self) -> Weights:
-        return self.predictions()
-
-    def load_extra_state(self, state: Weights) -> None:
-        self.seen |= {name: list(epochs) for name, epochs in state.items()}
+        return {
+            name: torch.cat([infer(self.model, clips) for clips in by_device]).softmax(1)
+            for name, by_device in self.domains.watched.items()
+        }

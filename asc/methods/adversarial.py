@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asc.engine.backend import Backend
-from asc.engine.training import descend
+from asc.engine.optimiser import Optimiser
 from asc.methods.adaptation import Adaptation, Domains
 from asc.methods.inference import infer
 from asc.models.network import Network
@@ -34,23 +34,6 @@ class Critic(nn.Module):
         return scores.float()
 
 
-def critic_loss(model: Network, h: Critic, x_source: Tensor, x_target: Tensor, z_pretrained: Tensor) -> Tensor:
-    """mean h(φ(g*(x_s))) − mean h(φ(g(x_t)))"""
-    with torch.no_grad():
-        # The source clips pass through g too: batch norm mixes the domains at every iteration.
-        _, z_target = model.extractor(torch.cat([x_source, x_target])).chunk(2)
-    source_scores, target_scores = h(torch.cat([z_pretrained, z_target]), model.classifier).chunk(2)
-    loss: Tensor = source_scores.mean() - target_scores.mean()
-    return loss
-
-
-def extractor_loss(model: Network, h: Critic, x_source: Tensor, x_target: Tensor, y: Tensor, weight: Tensor) -> Tensor:
-    """mean h(φ(g(x_t))) + CE(f(g(x_s)), y_s)"""
-    z_source, z_target = model.extractor(torch.cat([x_source, x_target])).chunk(2)
-    adversarial: Tensor = h(z_target, model.classifier).mean()
-    return adversarial + weight * functional.cross_entropy(model.classifier(z_source), y)
-
-
 class ADA(Adaptation):
     conditional = False
 
@@ -58,37 +41,51 @@ class ADA(Adaptation):
         super().__init__(model, domains, settings, backend, seed)
         # g* never changes, so its outputs stand in for it.
         self.pretrained_embeddings = infer(model.extractor, self.source.clips)
+        backend.allow_any_length(self.pretrained_embeddings)
         model.classifier.requires_grad_(False).eval()
         self.critic = backend.build(
             lambda: Critic(model.embedding_size, model.classes, settings.critic_hidden, self.conditional),
             seed,
             "critic",
         )
-        self.critic_optimiser = backend.optimiser("rmsprop", self.critic.parameters(), settings.lr)
-        self.extractor_optimiser = backend.optimiser("rmsprop", model.extractor.parameters(), settings.lr)
-        self.critic_loss, self.extractor_loss = backend.prepare(critic_loss), backend.prepare(extractor_loss)
+        self.critic_optimiser = Optimiser("rmsprop", self.critic.parameters(), settings.lr, backend, settings.clip)
+        self.extractor_optimiser = Optimiser("rmsprop", model.extractor.parameters(), settings.lr, backend)
         self.source_weight = torch.tensor(settings.source_weight, device=backend.device)
         self.steps = {"critic_loss": self.critic_step, "extractor_loss": self.extractor_step}
         self.modules, self.optimisers = [model, self.critic], [self.critic_optimiser, self.extractor_optimiser]
 
-    def critic_step(self) -> Tensor:
-        index, x_source, x_target = self._begin_step(train_critic=True)
+    def critic_loss(self) -> Tensor:
+        """mean h(φ(g*(x_s))) − mean h(φ(g(x_t)))"""
+        g, f, h = self.model.extractor, self.model.classifier, self.critic
+        index, x_source, x_target = self.batches()
+        with torch.no_grad():
+            # The source clips pass through g too: batch norm mixes the domains at every iteration.
+            _, z_target = g(torch.cat([x_source, x_target])).chunk(2)
         z_pretrained = self.pretrained_embeddings.index_select(0, index)
-        loss = self.critic_loss(self.model, self.critic, x_source, x_target, z_pretrained)
-        return descend(self.critic_optimiser, loss)
+        source_scores, target_scores = h(torch.cat([z_pretrained, z_target]), f).chunk(2)
+        loss: Tensor = source_scores.mean() - target_scores.mean()
+        return loss
+
+    def extractor_loss(self) -> Tensor:
+        """mean h(φ(g(x_t))) + CE(f(g(x_s)), y_s)"""
+        g, f, h = self.model.extractor, self.model.classifier, self.critic
+        index, x_source, x_target = self.batches()
+        z_source, z_target = g(torch.cat([x_source, x_target])).chunk(2)
+        adversarial: Tensor = h(z_target, f).mean()
+        y = self.source.labels.index_select(0, index)
+        return adversarial + self.source_weight * functional.cross_entropy(f(z_source), y)
+
+    def critic_step(self) -> Tensor:
+        self.critic.requires_grad_(True)
+        return self.descend(self.critic_optimiser, self.critic_loss)
 
     def extractor_step(self) -> Tensor:
-        index, x_source, x_target = self._begin_step(train_critic=False)
-        y = self.source.labels.index_select(0, index)
-        loss = self.extractor_loss(self.model, self.critic, x_source, x_target, y, self.source_weight)
-        return descend(self.extractor_optimiser, loss)
-
-    def _begin_step(self, train_critic: bool) -> tuple[Tensor, Tensor, Tensor]:
-        for parameter in self.critic.parameters():
-            parameter.requires_grad_(train_critic).detach().clamp_(-self.settings.clip, self.settings.clip)
-        return self.batches()
+        self.critic.requires_grad_(False)
+        return self.descend(self.extractor_optimiser, self.extractor_loss)
 
     def draw_epoch(self) -> Sequence[str]:
+        # Each update clips the critic, but the weights that it starts or resumes with have not met one.
+        self.critic_optimiser.clip()
         self.shuffle()
         first = self.epoch * self.iterations_per_epoch + 1 - self.settings.warmup
         cycle = self.settings.critic_steps + 1

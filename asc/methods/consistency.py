@@ -40,6 +40,7 @@ class Consistency(Finetuning):
         super().__init__(model, labelled, validation, settings, backend, seed)
         self.unlabelled, self.consistency = unlabelled, consistency
         self.weight = self.usual_weight if consistency.weight is None else consistency.weight
+        self.takes_batches_of(unlabelled)
         batch = consistency.ratio * settings.batch
         self.unlabelled_order, self.unlabelled_stream = self.buffer(batch), self.stream("unlabelled batches")
         self.viewed = self.buffer(batch + settings.batch * self.views_labelled_clips)
@@ -60,7 +61,7 @@ class Consistency(Finetuning):
 
     @abstractmethod
     def set_up(self) -> None:
-        """Prepare the method's loss and its own state."""
+        """Prepares the method's own state."""
 
     def unlabelled_batch(self) -> Tensor:
         return self.unlabelled.batch(self.current(self.unlabelled_order))

@@ -42,13 +42,12 @@ class FixMatch(Consistency):
         return [shift], [mixstyle, masks]
 
     def set_up(self) -> None:
-        self.loss = self.backend.prepare(fixmatch_loss)
         self.constants = [
             torch.tensor(value, device=self.backend.device) for value in (self.consistency.threshold, self.weight)
         ]
 
-    def batch_loss(self, x: Tensor, y: Tensor) -> Tensor:
+    def loss(self) -> Tensor:
+        x, y = self.labelled_batch()
         keep = torch.cat([self.current(self.keep), *self.current(self.view_keep)])
         views = [view.current() for view in self.views]
-        loss: Tensor = self.loss(self.model, x, y, self.unlabelled_batch(), keep, views, *self.constants)
-        return loss
+        return fixmatch_loss(self.model, x, y, self.unlabelled_batch(), keep, views, *self.constants)

@@ -7,8 +7,8 @@ from torch.nn import functional
 from asc.features.clips import Clips, LabelledClips
 from asc.methods.scores import score
 
-# Small batches stay in a CPU's cache. A GPU needs large ones to be kept busy.
-BATCH = {"cpu": 16, "cuda": 256}
+# Small batches stay in a CPU's cache. A GPU needs larger ones to be kept busy, but huge ones crowd seeds out.
+BATCH = {"cpu": 16, "cuda": 64}
 
 
 @torch.no_grad()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asc.engine.backend import Backend
-from asc.engine.training import descend
+from asc.engine.optimiser import Optimiser
 from asc.methods.adaptation import Adaptation, Domains
 from asc.models.network import Network
 from asc.settings import AdaptSettings
@@ -77,18 +77,19 @@ class JointAdaptation(Adaptation):
         self.method = backend.build(lambda: make_method(kind, model, settings), seed, "method")
         self.draws_randomly |= not isinstance(self.method, Alignment)
         parameters = [*model.parameters(), *self.method.parameters()]
-        self.optimiser = backend.optimiser(settings.optimizer, parameters, settings.lr)
-        self.loss = backend.prepare(joint_loss)
+        self.optimiser = Optimiser(settings.optimizer, parameters, settings.lr, backend)
         self.steps, self.modules, self.optimisers = {"train_loss": self.step}, [model, self.method], [self.optimiser]
         self.dropout_stream = self.stream("adapt dropout")
         self.keep = self.buffer(2 * settings.batch, *model.mask_shape, dtype=torch.bool)
         self.progress = self.buffer(dtype=torch.float32)
 
-    def step(self) -> Tensor:
+    def loss(self) -> Tensor:
         index, x_source, x_target = self.batches()
         y, keep = self.source.labels.index_select(0, index), self.current(self.keep)
-        loss = self.loss(self.method, self.model, x_source, y, x_target, keep, self.current(self.progress))
-        return descend(self.optimiser, loss)
+        return joint_loss(self.method, self.model, x_source, y, x_target, keep, self.current(self.progress))
+
+    def step(self) -> Tensor:
+        return self.descend(self.optimiser, self.loss)
 
     def draw_epoch(self) -> Sequence[str]:
         self.shuffle()

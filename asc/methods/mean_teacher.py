@@ -36,17 +36,15 @@ class MeanTeacher(Consistency):
         return [shift, masks], [shift, masks]
 
     def set_up(self) -> None:
-        self.loss = self.backend.prepare(mean_teacher_loss)
         self.kept = copy.deepcopy(self.model).requires_grad_(False)
         self.modules.append(self.kept)
         self.ramp, self.decay = self.buffer(dtype=torch.float32), self.buffer(dtype=torch.float32)
 
-    def batch_loss(self, x: Tensor, y: Tensor) -> Tensor:
+    def loss(self) -> Tensor:
+        x, y = self.labelled_batch()
         clips, views = torch.cat([x, self.unlabelled_batch()]), [view.current() for view in self.views]
-        loss: Tensor = self.loss(
-            self.model, self.kept, clips, y, self.current(self.view_keep), views, self.current(self.ramp)
-        )
-        return loss
+        keep, weight = self.current(self.view_keep), self.current(self.ramp)
+        return mean_teacher_loss(self.model, self.kept, clips, y, keep, views, weight)
 
     def step(self) -> Tensor:
         loss = super().step()

@@ -28,6 +28,7 @@ class PerDomain(Training):
         for norm in self.norms.values():
             norm.train()
         self.clips = functools.reduce(operator.add, domains.separate.values())
+        self.takes_batches_of(self.clips)
         self.order, self.order_stream = self.buffer(batch), self.stream("domain batches")
         self.fresh = self.buffer(batch, dtype=torch.bool)
         """False for the repeated clips that fill a domain's last batch."""

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from asc.augment.chain import Augmentation, Batch, Chain, Planned, augmented
 from asc.engine.backend import Backend
-from asc.engine.training import Training, Weights, descend, shuffle_into, snapshot
+from asc.engine.optimiser import Optimiser
+from asc.engine.training import Training, Weights, shuffle_into, snapshot
 from asc.features.clips import LabelledClips
 from asc.methods.inference import validate
 from asc.models.network import Network
@@ -47,16 +48,15 @@ class Pretraining(Training):
         """The network that is validated, and whose weights are the result."""
         self.draws_randomly = model.draws_randomly
         self.rate, self.rates = torch.tensor(settings.lr, device=backend.device), self.buffer(dtype=torch.float32)
-        self.optimiser = backend.optimiser(
-            settings.optimizer, model.parameters(), self.rate if settings.scheduled else settings.lr
-        )
-        self.loss = backend.prepare(source_loss)
+        rate = self.rate if settings.scheduled else settings.lr
+        self.optimiser = Optimiser(settings.optimizer, model.parameters(), rate, backend)
         self.steps, self.modules, self.optimisers = {"train_loss": self.step}, [model], [self.optimiser]
 
         self.batch_stream = self.stream(f"{self.name} batches")
         self.dropout_stream = self.stream(f"{self.name} dropout")
         self.order = self.buffer(settings.batch)
         self.keep = self.buffer(settings.batch, *model.mask_shape, dtype=torch.bool)
+        self.takes_batches_of(source)
         self.chain = Chain(self, self.name, augmentations, settings.batch)
 
         self.best: Weights | None = None
@@ -65,14 +65,13 @@ class Pretraining(Training):
     def step(self) -> Tensor:
         if self.settings.scheduled:
             self.rate.copy_(self.current(self.rates))
-        index = self.current(self.order)
-        return descend(
-            self.optimiser, self.batch_loss(self.source.clips.batch(index), self.source.labels.index_select(0, index))
-        )
+        return self.descend(self.optimiser, self.loss)
 
-    def batch_loss(self, x: Tensor, y: Tensor) -> Tensor:
-        loss: Tensor = self.loss(self.model, x, y, self.current(self.keep), self.chain.current())
-        return loss
+    def labelled_batch(self) -> tuple[Tensor, Tensor]:
+        return self.source.batch(self.current(self.order))
+
+    def loss(self) -> Tensor:
+        return source_loss(self.model, *self.labelled_batch(), self.current(self.keep), self.chain.current())
 
     def draw_epoch(self) -> Sequence[str]:
         shuffle_into(self.order, len(self.source), self.batch_stream)

@@ -8,40 +8,42 @@ import torch
 from torch import Tensor, nn
 
 from asc.engine.backend import Backend
-from asc.engine.training import Weights, descend, reset
+from asc.engine.optimiser import Optimiser
+from asc.engine.training import Weights
 from asc.methods.adaptation import Domains
 from asc.methods.per_domain import PerDomain, entropy
 from asc.models.network import Network
 from asc.settings import AdaptSettings
 
 
-def tent_loss(model: Network, x: Tensor) -> tuple[Tensor, Tensor]:
-    logits = model(x)
-    return entropy(logits), logits.detach().softmax(1)
-
-
 class TENT(PerDomain):
     def __init__(self, model: Network, domains: Domains, settings: AdaptSettings, backend: Backend, seed: int) -> None:
         super().__init__(model, domains, settings.tent_batch, backend, seed)
         affine = [parameter.requires_grad_() for norm in self.norms.values() for parameter in norm.parameters()]
-        self.optimiser, self.loss = backend.optimiser("adam", affine, settings.tent_lr), backend.prepare(tent_loss)
+        self.optimiser = Optimiser("adam", affine, settings.tent_lr, backend)
         self.predicted = self.clips.features.new_zeros(len(self.clips), model.classes)
         holder = nn.Module()
         holder.register_buffer("predicted", self.predicted)
         self.modules, self.optimisers = [model, holder], [self.optimiser]
 
+    def loss_and_probabilities(self) -> tuple[Tensor, Tensor]:
+        logits = self.model(self.clips.batch(self.current(self.order)))
+        return entropy(logits), logits.detach().softmax(1)
+
     def step(self) -> Tensor:
         index = self.current(self.order)
-        loss, probabilities = self.loss(self.model, self.clips.batch(index))
+        loss, probabilities = self.backend.evaluate(self.loss_and_probabilities)
         # A product, since a deterministic scatter may read values back on a GPU.
         places = (torch.arange(len(self.predicted), device=index.device)[:, None] == index) & self.current(self.fresh)
         self.predicted.addmm_(places.to(self.predicted.dtype), probabilities.to(self.predicted.dtype))
-        return descend(self.optimiser, loss)
+        loss.backward()
+        self.optimiser.step()
+        return loss
 
     def review_epoch(self) -> dict[str, float]:
         self.model.load_state_dict(self.start)
-        reset(self.optimiser)
+        self.optimiser.reset()
         return {}
 
     def predictions(self) -> Weights:
-        return {} if self.diverged else {"test": torch.unsqueeze(self.predicted, 0)}
+        return {"test": self.predicted} if self.finished else {}

@@ -2,14 +2,15 @@
 
 import errno
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from asc.errors import InputError
 from sweeps.backlog import Backlog
-from sweeps.cluster.workers import UNFIT, Workers
+from sweeps.cluster.workers import Workers
 from sweeps.display import ShowStages
 from sweeps.graph import Stage
+from trainables.node import UNFIT
 from trainables.stages import Pack
 
 if TYPE_CHECKING:
@@ -23,10 +24,16 @@ class Dispatcher:
     """Forms a pack only when a worker is free, so that it holds every seed that is ready by then."""
 
     def __init__(
-        self, backlog: Backlog, workers: Workers, show: ShowStages, rounds: Iterator[bool] | None = None
+        self,
+        backlog: Backlog,
+        workers: Workers,
+        show: ShowStages,
+        warn: Callable[[str], None],
+        rounds: Iterator[bool] | None = None,
     ) -> None:
         """Each step of `rounds` adds to the backlog, and is taken once that is empty."""
         self.backlog, self.workers, self.show, self._rounds = backlog, workers, show, rounds or iter(())
+        self._warn, self._said = warn, set[str]()
         self.stopped_by: BaseException | None = None
         self._packs: dict[str, list[Stage]] = {}
         self._errors: dict[str, str] = {}
@@ -58,6 +65,9 @@ class Dispatcher:
 
     def note(self, trial: str, report: "Report", seconds: float) -> None:
         self.backlog.advance(self._packs[trial], report.epochs, seconds)
+        for notice in sorted(report.notices - self._said):
+            self._warn(notice)
+        self._said |= report.notices
         # Neither is the stage's fault, and going on would fail every stage in turn.
         if report.unfit:
             self.stopped_by = InputError(UNFIT, report.unfit)

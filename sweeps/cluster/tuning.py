@@ -83,11 +83,14 @@ class StopWhenAsked(tune.Stopper):
 
 def run_on_tune(dispatcher: Dispatcher, trainable: type[PackTrial] = PackTrial) -> None:
     workers = dispatcher.workers
+    request = tune.PlacementGroupFactory(
+        [{"CPU": workers.cpus, "GPU": workers.gpus}], bundle_label_selector=[workers.label_selector]
+    )
     # Failures are reported from the store, once each.
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     with environment(TUNE_ENVIRONMENT), _stop_on_signal(dispatcher), _disk_errors_unwrapped():
         tune.Tuner(
-            tune.with_resources(trainable, {"cpu": workers.cpus, "gpu": workers.gpus}),
+            tune.with_resources(trainable, request),
             tune_config=tune.TuneConfig(
                 search_alg=GraphSearcher(dispatcher),
                 num_samples=-1,

@@ -1,4 +1,4 @@
-"""What one trial needs, how many trials the connected cluster can hold, and whether its nodes are fit for them."""
+"""What one trial needs, and how many trials the connected cluster can hold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import Any, get_args
 
 from asc.errors import InputError
-from asc.settings import Precision
+from asc.settings import Acceleration
 from sweeps.graph import Stage, Template
 from sweeps.study import Resources
-from trainables.node import library_versions, node_problems
+from trainables.node import library_versions
 from trainables.stages import TRAININGS, Kind, Member, Pack
 from trainables.store import Store
 
 GPU_PACK = 20
-CHECK_SECONDS = 120
-UNFIT = "The cluster cannot run this study:"
 Node = dict[str, Any]
 
 
@@ -24,18 +22,22 @@ class Workers:
     cpus: int
     gpus: float
     pack_limits: dict[Kind, int]
+    accelerations: tuple[Acceleration, ...]
     checkpoint_seconds: float
     marker: Path
     """A folder of this run alone, which every node must see."""
+    avoided: frozenset[str] = frozenset()
+    """The ids of the nodes that get no trials, because their GPUs cannot be used."""
 
     @staticmethod
-    def fitting(resources: Resources, store: Store) -> "Workers":
-        offers = [node["Resources"] for node in _nodes()]
+    def fitting(resources: Resources, marker: Path, avoided: frozenset[str] = frozenset()) -> "Workers":
+        offers = [node["Resources"] for node in live_nodes() if node["NodeID"] not in avoided]
         gpus = float(any(offer.get("GPU") for offer in offers)) if resources.gpus == "auto" else resources.gpus
         # A core trains its seeds one after another, so packing them would only delay the first.
         trained = (GPU_PACK if gpus else 1) if resources.pack == "auto" else resources.pack
         limits = {kind: trained if kind in TRAININGS else max(trained, GPU_PACK) for kind in get_args(Kind)}
-        workers = Workers(resources.cpus, gpus, limits, resources.checkpoint_seconds, store.open_draft("run"))
+        ways = _accelerations(resources, on_gpu=bool(gpus))
+        workers = Workers(resources.cpus, gpus, limits, ways, resources.checkpoint_seconds, marker, avoided)
         if not workers.count():
             raise InputError(
                 (
@@ -55,59 +57,40 @@ class Workers:
             spec=template.spec,
             members=[Member(key=stage.key, seed=stage.seed, parent=stage.parent) for stage in stages],
             threads=self.cpus,
-            gpu=bool(self.gpus),
+            gpus=self.gpus,
+            accelerations=self.accelerations,
             checkpoint_seconds=self.checkpoint_seconds,
             marker=str(self.marker),
             versions=library_versions(),
         )
 
     def count(self) -> int:
-        return sum(map(self._places, _nodes()))
+        return sum(map(self.places_on, live_nodes()))
 
-    def check_nodes(self) -> None:
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-        checks = {
-            node["NodeManagerHostname"] + f" ({node['NodeID'][:6]})": ray.remote(node_problems)
-            .options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False))
-            .remote(str(self.marker), library_versions())
-            for node in _nodes()
-            if self._places(node)
-        }
-        problems: list[str] = []
-        for name, check in checks.items():
-            try:
-                problems += ray.get(check, timeout=CHECK_SECONDS)
-            except (ray.exceptions.RayTaskError, ray.exceptions.GetTimeoutError) as error:
-                problems.append(f"{name} cannot run scenesweep: {str(error).strip().splitlines()[-1]}")
-            except ray.exceptions.RayError:
-                # A node that has just died stays listed for some seconds, and will get no work.
-                continue
-        if problems:
-            raise InputError(UNFIT, problems)
-
-    def fastest_precision(self) -> Precision:
-        """Asked of a worker, since a cluster's driver may have other hardware."""
-        import ray
-
-        probe = ray.remote(local_precision).options(num_cpus=self.cpus, num_gpus=self.gpus)
-        precision: Precision = ray.get(probe.remote(bool(self.gpus)))
-        return precision
-
-    def _places(self, node: Node) -> int:
-        """Fractions of a GPU do not pool across GPUs."""
+    def places_on(self, node: Node) -> int:
+        """Returns how many trials a node can hold. Fractions of a GPU do not pool across GPUs."""
+        if node["NodeID"] in self.avoided:
+            return 0
         by_cpu, gpus = int(node["Resources"].get("CPU", 0)) // self.cpus, int(node["Resources"].get("GPU", 0))
         return min(by_cpu, gpus * int(1 / self.gpus + 1e-6)) if self.gpus else by_cpu
 
+    @property
+    def label_selector(self) -> dict[str, str]:
+        """Tells Ray's scheduler which nodes to avoid."""
+        return {"ray.io/node-id": f"!in({','.join(sorted(self.avoided))})"} if self.avoided else {}
 
-def local_precision(allow_gpu: bool) -> Precision:
-    from asc.engine.hardware import best_device, fastest_precision
 
-    return fastest_precision(best_device(allow_gpu))
-
-
-def _nodes() -> list[Node]:
+def live_nodes() -> list[Node]:
     import ray
 
     return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _accelerations(resources: Resources, on_gpu: bool) -> tuple[Acceleration, ...]:
+    if resources.acceleration == "auto":
+        # On a CPU, compiled code is slower than torch's own kernels.
+        return get_args(Acceleration) if on_gpu else ("eager",)
+    ways = tuple(way for way in get_args(Acceleration) if way in resources.acceleration)
+    if "captured" in ways and not on_gpu:
+        raise InputError("resources.acceleration names captured, which needs a GPU, and this run has none.")
+    return ways

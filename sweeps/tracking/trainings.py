@@ -10,6 +10,8 @@ from sweeps.tracking.client import Experiment, Point, Run
 from sweeps.validation import flat_settings
 from trainables.store import StageRecord, Store, read_history
 
+HOW_IT_RAN = ("acceleration", "stepped_down")
+
 
 class TrainingRuns:
     def __init__(self, experiment: Experiment, needs: Needs, seeds: list[int], tags: Mapping[str, str], store: Store):
@@ -56,6 +58,7 @@ class TrainingRuns:
         )
         params = facts | flat_settings(settings) | {"seed": str(stage.seed)}
         tags = {"hardware": stage.hardware, "diverged": str(stage.diverged).lower()}
+        tags |= flat_settings({name: stage.results[name] for name in HOW_IT_RAN if name in stage.results})
         counts = [
             Point(name, stage.results[name], stage.ended)
             for name in ("accepted", "unlabelled")
