@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster test-gpu test-package lint bench
+.PHONY: install demo test test-cluster test-gpu test-null-gpu test-package lint bench
 
 install: .venv/installed
 
@@ -22,6 +22,9 @@ test-cluster: install
 test-gpu: install
 	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "No CUDA device.")'
 	$(BIN)/pytest -m gpu
+
+test-null-gpu: install
+	$(BIN)/python tests/gpu/null_gpu $(BIN)/pytest -m null_gpu --numprocesses 2 -p no:logging tests/gpu
 
 test-package: install
 	$(BIN)/pytest -m package

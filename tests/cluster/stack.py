@@ -3,6 +3,7 @@
 import secrets
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import psycopg
@@ -12,6 +13,7 @@ from conftest import program, wait_for
 from sweeps.isolation import mlflow_server_environment
 
 DOCKER = Path(__file__).parents[2] / "docker"
+NULL_GPU = Path(__file__).parents[1] / "gpu" / "null_gpu"
 SERVICES = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]
 
 
@@ -27,12 +29,12 @@ class Stack:
         self.await_health("head", "head", RAY_AUTH_MODE="token")
         wait_for(lambda: all("Ray runtime started" in worker.log.read_text() for worker in workers))
 
-    def start_worker(self, host):
-        """One core each, and a disk of its own at `unshared`."""
+    def start_worker(self, host, null_gpu=False, **variables):
+        """Each has one core, and a disk of its own at `unshared`."""
         private_disk = ["sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', self.unshared]
-        return self.hosts.start(
-            host, [*private_disk, *SERVICES["cpu-worker"]["command"], "--num-cpus=1", "--num-gpus=0"]
-        )
+        node = [*SERVICES["cpu-worker"]["command"], "--num-cpus=1"]
+        node = [sys.executable, NULL_GPU, *node] if null_gpu else [*node, "--num-gpus=0"]
+        return self.hosts.start(host, [*private_disk, *node], **variables)
 
     def start_mlflow(self):
         # As in the image: no `docker` on the PATH, and no telemetry.

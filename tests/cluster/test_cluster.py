@@ -4,6 +4,7 @@ After each disturbance the weights and `results.csv` must be an undisturbed run'
 """
 
 import itertools
+import json
 import os
 import random
 import shlex
@@ -235,6 +236,17 @@ def test_a_workspace_that_the_nodes_do_not_share_is_refused(study):
     study.out = study.stack.unshared / "runs"
     printed = ends(study.start(*ON_CLUSTER), 2)
     assert "worker1 does not see the workspace" in printed and "worker2 does not see" in printed
+
+
+def test_a_node_whose_gpu_cannot_be_used_is_named_and_gets_no_work(study):
+    for host, driver in (("worker1", "12020"), ("worker2", "13000")):
+        study.stack.hosts.power_off(host)
+        worker = study.stack.start_worker(host, null_gpu=True, NULL_GPU_DRIVER=driver)
+        wait_for(lambda: "Ray runtime started" in worker.log.read_text())  # noqa: B023
+    printed = ends(study.start(*ON_CLUSTER, "--set=resources.acceleration=captured", "--set=adapt.epochs=2"))
+    assert printed.count("get no work") == 1 and "GPU 0 of worker1" in printed and "worker2" not in printed
+    stages = [json.loads(path.read_text()) for path in study.out.glob("store/stages/*/stage.json")]
+    assert len(stages) == 8 and {stage["hardware"] for stage in stages} == {"Null GPU"}
 
 
 def test_the_slurm_script_checkpoints_and_requeues_before_the_time_limit(study, undisturbed, tmp_path_factory):
