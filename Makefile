@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/scenesweep run demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-cluster: install
 	$(BIN)/pytest -m cluster

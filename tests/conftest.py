@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 import socket
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 
 from asc.data.synthetic import generate_corpus
@@ -102,9 +104,14 @@ def without_figures():
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """The bundled demo in full, through the command: its workspace and its finished process."""
-    out = tmp_path_factory.mktemp("demo")
-    return out, scenesweep("run", "demo", "--out", out)
+    """The workspace and the finished process of the whole bundled demo. The test processes share them."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    out, process = shared / "demo", shared / "demo.pickle"
+    with FileLock(shared / "demo.lock"):
+        if not process.exists():
+            process.write_bytes(pickle.dumps(scenesweep("run", "demo", "--out", out)))
+    return out, pickle.loads(process.read_bytes())
 
 
 def trainings(out):

@@ -27,8 +27,9 @@ def obstacle(make: MakeTraining, backend: Backend) -> str | None:
     except (Disagreement, StepWaits) as error:
         reason: str | None = str(error)
     except Exception as error:
-        # If the eager step is at fault, it fails again once it is the one that runs.
-        reason = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:LONGEST_REASON]
+        # If the eager step is at fault, it fails again once it is the one that runs. The compiler wraps its errors.
+        cause = getattr(error, "inner_exception", error)
+        reason = f"{type(cause).__name__}: {str(cause).strip()}".splitlines()[0][:LONGEST_REASON]
     else:
         reason = None
     # The trial's graphs must not be collected in the middle of a later capture.
