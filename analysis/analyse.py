@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from analysis.design import ORACLE, PHASE, PHASES, SETTINGS
+from analysis.design import EVERY_PHASE, ORACLE, PHASE, SETTINGS
 from analysis.evidence import EvaluationSet, Evidence
 from analysis.predictions import Counts, count_predictions
 from analysis.results import Arm, Results
@@ -69,7 +69,7 @@ class Analysis:
             grouped[cells[at].axes[PHASE] if self.design.phased else method.column if method else ONLY_COLUMN].append(
                 at
             )
-        return {name: grouped[name] for name in (*SETTINGS, *PHASES, ONLY_COLUMN) if name in grouped}
+        return {name: grouped[name] for name in (*SETTINGS, *EVERY_PHASE, ONLY_COLUMN) if name in grouped}
 
     @cached_property
     def row_order(self) -> list[int]:
@@ -106,6 +106,7 @@ class Analysis:
                     self.results.paired,
                     margin or self.options.margin,
                     self.results.summarised,
+                    self.sign,
                 )
                 for (a, b), margin in family.margins.items()
             ]
@@ -120,7 +121,11 @@ class Analysis:
 
     @cached_property
     def effects(self) -> list[Contrast]:
-        return axis_effects(self.design, self.arms) if self.results.paired and not self.options.declared_only else []
+        return (
+            axis_effects(self.design, self.arms, self.sign)
+            if self.results.paired and not self.options.declared_only
+            else []
+        )
 
     @cached_property
     def tests(self) -> list[Contrast]:

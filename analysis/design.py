@@ -12,16 +12,20 @@ SETTINGS = ("independent", "dependent")
 # The transform that source clips get, where it differs from the target's.
 MATCHED_TO = {"MM": "none", "MVM": "none", "MNVM": "MN", "SC": "none"}
 PHASE, PHASES = "phase", ("finetuned", "pseudo_labelled")
+# The second phase's control: as many more epochs, on the labelled clips alone.
+LABELLED_ONLY = "labelled_only"
+EVERY_PHASE = (PHASES[0], LABELLED_ONLY, PHASES[1])
 TEST_AUDIO, ORACLE, PARALLEL, LEAKING = "test audio", "oracle", "parallel clips", "leaking split"
 LEGEND = {
     TEST_AUDIO: "it learns from the audio that it is tested on",
     ORACLE: "chosen with target labels, which a user would not have",
     PARALLEL: "it uses sounds that several devices recorded at once",
-    LEAKING: "clips of one recording lie in both training and test, which inflates the score",
+    LEAKING: "clips of one recording or location lie in both training and test, which inflates the score",
 }
+PARALLEL_KEPT = "Training keeps source clips that are parallel to target clips."
 # The axes that cannot have changed a stage of this kind, by the start of their names.
 LATER_AXES = {
-    "pretrain": ("adapt.", "selection", "finetune.", "semi_supervised", "pseudo_label.", "consistency."),
+    "pretrain": ("adapt.", "selection", "finetune.", "semi_supervised", "control", "pseudo_label.", "consistency."),
     "adapt": ("selection",),
 }
 
@@ -103,6 +107,11 @@ class Cell(BaseModel):
         return self.aliases[0]
 
     @cached_property
+    def idle_axes(self) -> list[str]:
+        """The axes on which another value gives the same cell."""
+        return [axis for axis, value in self.axes.items() if any(alias[axis] != value for alias in self.aliases)]
+
+    @cached_property
     def extras(self) -> dict[str, str]:
         """The axes that matter to this cell and that `method` does not describe."""
         described = [
@@ -110,11 +119,7 @@ class Cell(BaseModel):
             *self.hidden,
             *[PHASE] * bool(self.name),
         ]
-        return {
-            axis: value
-            for axis, value in self.axes.items()
-            if axis not in described and all(alias[axis] == value for alias in self.aliases)
-        }
+        return {axis: value for axis, value in self.axes.items() if axis not in (*described, *self.idle_axes)}
 
     @cached_property
     def row_label(self) -> str:
@@ -138,8 +143,8 @@ class Cell(BaseModel):
             return self.label
         extras = [text for text in self._extra_labels if not text.startswith(LATER_AXES.get(kind, ()))]
         if self.name or not self.method:
-            again = kind == "finetune" and self.axes.get(PHASE) == PHASES[1]
-            return ", ".join([f"{kind}{' again' * again} {self.name}", *extras])
+            again = {PHASES[1]: " again", LABELLED_ONLY: " longer"}.get(self.axes.get(PHASE, ""), "")
+            return ", ".join([f"{kind}{again * (kind == 'finetune')} {self.name}", *extras])
         if kind == "pretrain":
             return ", ".join([f"pretrain {'raw' if self.method.pretrain == 'none' else self.method.pretrain}", *extras])
         during = (

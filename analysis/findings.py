@@ -7,7 +7,7 @@ from analysis.wording import count, interval, mean_and_sd, number, p_value
 
 
 def findings(analysis: Analysis) -> list[str]:
-    sentences = [*analysis.results.notes, *_gaps(analysis), *_search(analysis)]
+    sentences = [*analysis.results.caveats, *_gaps(analysis), *_search(analysis)]
     baseline, digits = analysis.baseline, analysis.digits
     if not any(arm.n for arm in analysis.arms):
         return [*sentences, "There are no results yet."]

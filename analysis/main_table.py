@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from analysis.analyse import ONLY_COLUMN, Analysis
-from analysis.design import PHASE, PHASES, describe_field
+from analysis.design import EVERY_PHASE, LABELLED_ONLY, PHASE, PHASES, describe_field
 from analysis.findings import difference
 from analysis.results import Arm
 from analysis.search import WINNER
@@ -12,7 +12,7 @@ from analysis.stats.families import Matcher
 from analysis.table import Table
 from analysis.wording import DASH, count, mean_and_sd
 
-PHASE_TITLES = dict(zip(PHASES, ("1-acc", "2-acc"), strict=True))
+PHASE_TITLES = dict(zip(EVERY_PHASE, ("1-acc", "Control", "2-acc"), strict=True))
 INCOMPLETE, DIVERGED = "†", "‡"
 
 
@@ -42,7 +42,7 @@ def main_table(analysis: Analysis) -> Table:
 
 
 def _layout(analysis: Analysis) -> tuple[list[str], dict[int, list[tuple[str, ...]]]]:
-    """The columns of words, and each cell's rows. A first phase is in the row of each second one after it."""
+    """The columns of words, and each cell's rows. A first phase or a control is in the row of each second phase."""
     design, cells = analysis.design, analysis.design.cells
     extras = [axis for axis in design.axes if any(axis in cell.extras for cell in cells)]
     words: dict[str, list[str]] = {}
@@ -62,8 +62,9 @@ def _layout(analysis: Analysis) -> tuple[list[str], dict[int, list[tuple[str, ..
         words["Caveats"] = [" ".join(f"[{mark}]" for mark in cell.marks) for cell in cells]
     own = list(zip(*words.values(), strict=True))
     followed = defaultdict(list)
-    for second, first in Matcher(design).pairs({PHASE: PHASES[1]}, {PHASE: PHASES[0]}) if design.phased else ():
-        followed[first].append(own[second])
+    for phase in (PHASES[0], LABELLED_ONLY) if design.phased else ():
+        for second, earlier in Matcher(design).pairs({PHASE: PHASES[1]}, {PHASE: phase}):
+            followed[earlier].append(own[second])
     return list(words), {at: followed.get(at, [name]) for at, name in enumerate(own)}
 
 
@@ -105,6 +106,8 @@ def _caption(analysis: Analysis, any_bold: bool) -> str:
         sentences.append(f"Nothing is bold: the rule is applied to columns of up to {count(MAX_CELLS, 'cell')}.")
     else:
         sentences.append("Nothing is bold, since no two complete cells of a column could be tested.")
+    if LABELLED_ONLY in analysis.columns:
+        sentences.append("The control trains for the second phase's epochs on the labelled clips alone.")
     if not all(map(analysis.can_lead, range(len(analysis.arms)))):
         sentences.append("Oracle cells are never bold.")
     for final in analysis.families.get(WINNER, {}).values():
@@ -115,4 +118,4 @@ def _caption(analysis: Analysis, any_bold: bool) -> str:
         sentences.append(
             f"{DIVERGED} This many seeds diverged. They count, at chance level if they left no usable weights."
         )
-    return " ".join([*sentences, *results.notes])
+    return " ".join([*sentences, *results.caveats])

@@ -9,12 +9,16 @@ from analysis.results import Results
 
 def merge(first: Results, second: Results, names: tuple[str, str]) -> Results:
     sides = (first, second)
-    places = [{cell.label: at for at, cell in enumerate(side.design.cells)} for side in sides]
+    places = [{cell.plain_label: at for at, cell in enumerate(side.design.cells)} for side in sides]
     shared = [label for label in places[0] if label in places[1]]
     if not shared:
         raise ResultsError(f"{names[0]} and {names[1]} have no cell in common.")
-    cells = [Cell(aliases=[{"cell": label, "study": name}]) for label in shared for name in names]
-    scores, failed, diverged, planned = [], {}, {}, {}
+    cells = [
+        Cell(aliases=[{"cell": label, "study": name}], marks=side.design.cells[place[label]].marks)
+        for label in shared
+        for name, side, place in zip(names, sides, places, strict=True)
+    ]
+    scores, failed, diverged, planned, parallel = [], {}, {}, {}, set()
     common = sorted(set(first.design.seeds) & set(second.design.seeds))
     # A seed fixes the initial weights and the batch order in any study, so runs that share one are not independent.
     paired = first.paired and second.paired and len(common) > 1
@@ -22,6 +26,7 @@ def merge(first: Results, second: Results, names: tuple[str, str]) -> Results:
         moved = {place[label]: 2 * at + offset for at, label in enumerate(shared)}
         rows = side.scores[side.scores["cell"].isin(moved) & (side.scores["seed"].isin(common) | (not paired))]
         scores.append(rows.assign(cell=rows["cell"].map(moved)))
+        parallel |= {new for old, new in moved.items() if old in side.parallel}
         for old, new in moved.items():
             planned[new] = common if paired else side.planned.get(old, side.design.seeds)
             failed[new], diverged[new] = (
@@ -38,6 +43,6 @@ def merge(first: Results, second: Results, names: tuple[str, str]) -> Results:
     design = Design(
         name=comparison.name, seeds=common, cells=cells, comparisons=[comparison], metric=first.design.metric
     )
-    return Results(
-        design, pd.concat(scores), paired, first.summarised or second.summarised, failed, diverged, planned, notes
-    )
+    warnings = [f"in {name}, {text}" for name, side in zip(names, sides, strict=True) for text in side.data_warnings]
+    summarised = first.summarised or second.summarised
+    return Results(design, pd.concat(scores), paired, summarised, failed, diverged, planned, notes, parallel, warnings)

@@ -1,47 +1,31 @@
-"""Writes the tables, tests, figures and report of one analysis into a folder."""
+"""The tables, tests, figures and report of one analysis, as the contents of files."""
 
 from dataclasses import asdict, dataclass, fields, replace
-from pathlib import Path
 from typing import Any
 
 from analysis.analyse import Analysis
 from analysis.design import PARALLEL
 from analysis.escaping import csv_text
+from analysis.filenames import FIGURE_FILES
 from analysis.findings import findings
 from analysis.main_table import main_table
 from analysis.stats.ttests import Contrast
 from analysis.table import Table
 
-FIGURES = (
-    "figure2",
-    "seeds",
-    "differences",
-    "effects",
-    "confusion",
-    "spectra",
-    "heat_map",
-    "budget",
-    "train_loss",
-    "validation_accuracy",
-    "critic_loss",
-    "extractor_loss",
-)
-
 
 @dataclass(frozen=True)
 class Outputs:
-    analysis: Analysis
     table: Table
-    folder: Path
-    files: list[Path]
+    contents: dict[str, str | bytes]
+    """By each file's path within the report's folder."""
 
 
-def write_results(analysis: Analysis, folder: Path) -> Path:
+def results_csv(analysis: Analysis) -> str:
     frame = analysis.results.frame()
-    return write_file(folder / "results.csv", csv_text([frame.columns, *frame.itertuples(index=False)]))
+    return csv_text([frame.columns, *frame.itertuples(index=False)])
 
 
-def write_outputs(analysis: Analysis, folder: Path) -> Outputs:
+def render_outputs(analysis: Analysis) -> Outputs:
     from analysis.figures.gallery import draw_all
     from analysis.report import render_report
 
@@ -55,15 +39,10 @@ def write_outputs(analysis: Analysis, folder: Path) -> Outputs:
     }
     if analysis.evidence and analysis.evidence.search:
         contents["search.csv"] = analysis.evidence.search.csv()
-    for name in FIGURES:
-        stem = name if name == "figure2" else f"figures/{name}"
+    for path, (name, suffix) in FIGURE_FILES.items():
         if name in pictures:
-            contents |= {f"{stem}.png": pictures[name].png, f"{stem}.pdf": pictures[name].pdf}
-        else:
-            # Left by an earlier report, it would pass for part of this one.
-            for suffix in ("png", "pdf"):
-                (folder / f"{stem}.{suffix}").unlink(missing_ok=True)
-    return Outputs(analysis, table, folder, [write_file(folder / name, content) for name, content in contents.items()])
+            contents[path] = getattr(pictures[name], suffix)
+    return Outputs(table, contents)
 
 
 def tests_csv(analysis: Analysis) -> str:
@@ -107,11 +86,3 @@ def as_json(analysis: Analysis) -> dict[str, Any]:
         "tests": [asdict(test) for test in analysis.tests],
         "seeds_needed": [asdict(need) for need in analysis.seeds_needed],
     }
-
-
-def write_file(path: Path, content: str | bytes) -> Path:
-    """By rename, so that a reader never meets half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content.encode() if isinstance(content, str) else content)
-    return partial.replace(path)

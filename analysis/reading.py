@@ -10,10 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from analysis.design import ADAPTATIONS, NORMALIZATIONS, SETTINGS, Cell, Design, Method
+from analysis.design import ADAPTATIONS, NORMALIZATIONS, PARALLEL, PARALLEL_KEPT, SETTINGS, Cell, Design, Method
 from analysis.errors import ResultsError
 from analysis.escaping import unguard
-from analysis.results import CAVEATS, Results
+from analysis.own_results import Row, design_of
+from analysis.results import CAVEATS, IDLE_AXES, LABEL, RESULT_COLUMNS, Results
 
 METRICS = ("accuracy", "macro_accuracy", "log_loss")
 ONLY_DOMAIN = "all"
@@ -91,7 +92,9 @@ def read_results(table: TextTable, columns: Columns) -> Results:
 def _read_runs(table: TextTable, columns: Columns) -> Results:
     metrics = [columns.value] if columns.value else [name for name in METRICS if name in table.columns]
     seed_column = columns.seed or ("seed" if "seed" in table.columns else None)
-    cells, cell_of_row = _cells(table, columns.by, {*metrics, *METRICS, seed_column or "", "domain", "n", CAVEATS})
+    is_ours = not columns.by and table.columns.keys() >= {*RESULT_COLUMNS, LABEL}
+    not_axes = {*metrics, *METRICS, seed_column or "", "domain", "n", CAVEATS, *[LABEL, IDLE_AXES] * is_ours}
+    cells, cell_of_row = _cells(table, columns.by, not_axes)
     for cell, caveats in zip(cell_of_row, table.columns.get(CAVEATS, ()), strict=False):
         cells[cell].marks = [mark.strip() for mark in caveats.casefold().split(";") if mark.strip()]
     domains = [name.casefold() for name in table.columns.get("domain", [ONLY_DOMAIN] * len(table.lines))]
@@ -120,7 +123,21 @@ def _read_runs(table: TextTable, columns: Columns) -> Results:
     # Without a seed that two cells share, the runs are unrelated.
     paired = bool(seed_column) and (len(cells) == 1 or sum(map(len, seeds_of.values())) > len(seeds))
     design = Design(name=table.name, seeds=seeds, cells=cells)
-    return Results(design, scores, paired, planned={} if paired else seeds_of, notes=design.legend)
+    if is_ours:
+        design = design_of(table.name, seeds, _own_rows(table, cells, cell_of_row)) or design
+    parallel = {
+        at for at, cell in enumerate(cells) if PARALLEL in cell.marks and PARALLEL not in design.cells[at].marks
+    }
+    notes = [*design.legend, *[PARALLEL_KEPT] * bool(parallel)]
+    return Results(design, scores, paired, planned={} if paired else seeds_of, notes=notes, parallel=parallel)
+
+
+def _own_rows(table: TextTable, cells: list[Cell], cell_of_row: list[int]) -> list[Row]:
+    row_of, idle = {cell: row for row, cell in enumerate(cell_of_row)}, table.columns.get(IDLE_AXES)
+    return [
+        Row(cell.axes, unguard(table.columns[LABEL][row_of[at]]), idle[row_of[at]].split("; ") if idle else ())
+        for at, cell in enumerate(cells)
+    ]
 
 
 def _seeds(table: TextTable, name: str) -> list[int]:

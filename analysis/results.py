@@ -11,8 +11,8 @@ from analysis.design import PARALLEL, Design
 from analysis.errors import ResultsError
 
 Array = NDArray[np.float64]
-CAVEATS = "caveats"
-RESULT_COLUMNS = ["seed", "domain", "n", "accuracy", "macro_accuracy"]
+CAVEATS, LABEL, IDLE_AXES = "caveats", "cell", "same_for_any"
+RESULT_COLUMNS = ["seed", "domain", "n", "accuracy", "macro_accuracy", "log_loss"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,12 @@ class Results:
     """Said with every table and figure."""
     parallel: set[int] = field(default_factory=set)
     """The cells whose training kept parallel clips."""
+    data_warnings: list[str] = field(default_factory=list)
+    """Said with the main table and the findings."""
+
+    @property
+    def caveats(self) -> list[str]:
+        return [*self.notes, *(f"Data check: {warning.rstrip('.')}." for warning in self.data_warnings)]
 
     @cached_property
     def domains(self) -> list[str]:
@@ -87,10 +93,15 @@ class Results:
 
     def frame(self) -> pd.DataFrame:
         """As in `results.csv`."""
-        axes = pd.DataFrame([cell.axes for cell in self.design.cells], index=range(len(self.design.cells)))
-        caveats = [
-            "; ".join(dict.fromkeys([*cell.marks, *[PARALLEL] * (at in self.parallel)]))
+        described = pd.DataFrame(
+            cell.axes
+            | {
+                LABEL: cell.label,
+                IDLE_AXES: "; ".join(cell.idle_axes),
+                CAVEATS: "; ".join(dict.fromkeys([*cell.marks, *[PARALLEL] * (at in self.parallel)])),
+            }
             for at, cell in enumerate(self.design.cells)
-        ]
-        columns = [*self.design.axes, *RESULT_COLUMNS, *[CAVEATS] * any(caveats)]
-        return self.scores.join(axes.assign(**{CAVEATS: caveats}), on="cell")[columns]
+        )
+        optional = [name for name in (IDLE_AXES, CAVEATS) if described[name].any()]
+        rows = self.scores.rename(columns={"cell": "place"}).join(described, on="place")
+        return rows[[*self.design.axes, *RESULT_COLUMNS, LABEL, *optional]]

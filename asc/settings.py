@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from asc.methods.catalogue import CONSISTENCY
 from asc.schema import (
     DERIVED,
     Count,
@@ -18,11 +19,15 @@ from asc.schema import (
     ours_or_users,
 )
 
+# Ten minutes at 44.1 kHz, with an FFT of 2,048 and a hop of 256, stay under both.
+MAX_CLIP_VALUES, MAX_SPECTRUM_VALUES = 16_000_000, 128_000_000
+
 Name = Annotated[str, BeforeValidator(lambda name: str(name).strip().casefold())]
 Names = Annotated[
     tuple[Name, ...], Field(min_length=1), BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Epochs = Annotated[int, Field(ge=1, le=1_000_000)]
 Normalization = Literal["none", "MN", "MVN", "MM", "MVM", "MNVM", "SC", "SC-mean"]
 FrequencyNorm = Literal["none", "ResNorm", "RFN"]
 DeviceSetting = Literal["independent", "dependent"]
@@ -54,6 +59,7 @@ class DataSettings(Settings):
     source: Name | None = None
     targets: Names | None = None
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    holdout_by: Annotated[Literal["segment", "group"], omitted_at("segment")] = "segment"
     test_share: Share = 0.2
     keep_parallel: Literal["auto"] | bool = "auto"
     split_seed: int = 0
@@ -111,6 +117,17 @@ class FeatureSettings(Settings):
         if self.lowest_frequency >= self.sample_rate / 2:
             raise ValueError("features.lowest_frequency must lie below half of features.sample_rate")
         return self
+
+    def size_problem(self) -> str | None:
+        sizes = {"bands": (self.bands, MAX_CLIP_VALUES), "FFT bins": (self.fft // 2 + 1, MAX_SPECTRUM_VALUES)}
+        for name, (rows, limit) in sizes.items():
+            if rows * self.frames > limit:
+                return (
+                    f"a clip would have {rows:,} {name} × {self.frames:,} frames "
+                    f"({4 * rows * self.frames / 1e9:.2g} GB), and the limit is {limit:,} values. Raise the hop, or "
+                    "shorten the clips"
+                )
+        return None
 
 
 class PretrainFeatureSettings(Settings):
@@ -219,7 +236,7 @@ class SupervisedSettings(Settings):
     optimizer: Optimizer = "adam"
     lr: Positive = 5e-5
     batch: Annotated[int, Field(ge=2)] = 16
-    epochs: Count = 500
+    epochs: Epochs = 500
     patience: Count | None = 21
     keep: Literal["best", "last"] = "best"
 
@@ -256,7 +273,7 @@ class PretrainSettings(SupervisedSettings):
 class FinetuneSettings(SupervisedSettings):
     lr: Positive = 1e-3
     batch: Annotated[int, Field(ge=2)] = 4
-    epochs: Count = 20
+    epochs: Epochs = 20
     patience: Count | None = 10
     decay: Annotated[float, Field(gt=0, le=1)] = 0.9
     decay_epochs: Count = 2
@@ -284,12 +301,23 @@ class ConsistencySettings(Settings):
     weight: Weight | None = None
     threshold: Probability = 0.95
     teacher_decay: Annotated[float, Field(ge=0, lt=1)] = 0.999
+    masks: Annotated[Annotated[int, Field(ge=1, le=64)] | None, omitted_at(None)] = None
+    mask_share: Annotated[Probability | None, omitted_at(None)] = None
+    """The most that one mask hides of the bands, or of the frames."""
+    mixstyle_probability: Annotated[Probability | None, omitted_at(None)] = None
+    mixstyle_alpha: Annotated[Positive | None, omitted_at(None)] = None
+
+    def in_use(self, method: str) -> "ConsistencySettings":
+        """Fills in the method's usual values, so that its keys hold every number that it trains with."""
+        entry = CONSISTENCY[method]
+        unset = {name: value for name, value in entry.usual.items() if getattr(self, name) is None}
+        return self.only([*entry.settings, *entry.usual]).model_copy(update=unset)
 
 
 class AdaptSettings(Settings):
     lr: Positive = 5e-5
     batch: Count = 16
-    epochs: Count = 300
+    epochs: Epochs = 300
     warmup: Annotated[int, Field(ge=0)] = 115
     critic_steps: Count = 4
     critic_hidden: Annotated[int, Field(ge=1, le=16_384)] = 256

@@ -52,6 +52,11 @@ def write_sources(sources: Sources, folder: Path) -> None:
         (folder / name).write_text(text, encoding="utf-8")
 
 
+def read_sources(folder: Path) -> Sources:
+    paths = folder.rglob("*.py")
+    return {path.relative_to(folder).as_posix(): path.read_text(encoding="utf-8", errors="replace") for path in paths}
+
+
 @cache
 def load_object(reference: str, folder: Path) -> Any:
     module, _, name = reference.partition(":")
@@ -63,6 +68,11 @@ def load_object(reference: str, folder: Path) -> Any:
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         return getattr(importlib.import_module(module), name)
+    except SystemExit as stop:
+        raise InputError(
+            f"{module} calls sys.exit({stop.code!r}) when it is imported. Put its script part, such as any parsing of "
+            'arguments, under `if __name__ == "__main__":`.'
+        ) from None
     finally:
         sys.dont_write_bytecode = before
         sys.path.remove(str(folder))

@@ -47,7 +47,7 @@ def main(esc10: Path, out: Path) -> None:
             "run", "semi-supervised", out, SEEDS, SETTINGS, "--data", out / "esc10.csv", "--pretrain-data", generated
         )
     )
-    tests = pd.read_csv(out / "semi-supervised" / "tests.csv").query("family == 'along phase'")
+    tests = pd.read_csv(out / "semi-supervised" / "tests.csv").query("family.str.contains('control')")
     print(tests[["cell", "difference", "ci_low", "ci_high", "p", "p_holm"]].to_string(index=False))
     for path in sorted(out.glob("semi-supervised/pseudo_labels/*.csv")):
         guessed = pd.read_csv(path, index_col="filename")

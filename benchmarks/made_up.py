@@ -99,5 +99,5 @@ def made_up_study(
                 versions={},
             )
             (folder / RECORD).write_text(record.model_dump_json())
-        StudyRecord.of(graph, lambda request: keys, "fp32", None).save(workspace.study(graph.design.name))
+        StudyRecord.of(graph, lambda request: keys, "fp32", None).save(workspace.study(graph.design.name), print)
     return workspace.study(graph.design.name)

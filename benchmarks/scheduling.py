@@ -51,7 +51,7 @@ def simulate(workspace: Workspace, gpus: int, seeds: int, pack: str, seconds: di
                 _system_config=options,
             )
         try:
-            record = StudyRecord.of(graph, lambda request: KEYS, "fp32", None).save(workspace.study(study.name))
+            record = StudyRecord.of(graph, lambda request: KEYS, "fp32", None).save(workspace.study(study.name), print)
             workers = Workers.fitting(study.header.resources, workspace.store.open_draft("run"))
             with Follower(study.name, workspace, None, display) as follower, display.stages() as show:
                 follower.show(record, None)

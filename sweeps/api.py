@@ -9,6 +9,7 @@ import yaml
 from asc.errors import InputError
 from sweeps.display import Display
 from sweeps.grid import load_study
+from sweeps.ownership import write_new
 from sweeps.studyfile import BUNDLED, bundled_names
 from sweeps.workspace import Workspace
 
@@ -89,11 +90,7 @@ def init(name: str, to: str | Path | None = None) -> Path:
     if name not in bundled_names():
         raise InputError(f"There is no bundled study {name!r}. There are: {', '.join(bundled_names())}.")
     path = Path(to or f"{name}.yaml")
-    try:
-        with path.open("xb") as file:
-            file.write((BUNDLED / f"{name}.yaml").read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Name another file with --to.") from None
+    write_new(path, (BUNDLED / f"{name}.yaml").read_bytes())
     return path
 
 
@@ -108,7 +105,7 @@ def report(source: str | Path, *, to: str | Path | None = None, **options: Any) 
     """Write tables, tests, figures and `report.html`, and return their folder. Options are those of the command."""
     from sweeps import reporting
 
-    return reporting.report(Path(source), _path(to), reporting.Request(**options)).folder
+    return reporting.report(Path(source), _path(to), reporting.Request(**options), Display()).folder
 
 
 def compare(*sources: str | Path, **options: Any) -> dict[str, Any]:
@@ -119,11 +116,13 @@ def compare(*sources: str | Path, **options: Any) -> dict[str, Any]:
     return as_json(reporting.analyse([Path(source) for source in sources], reporting.Request(**options)))
 
 
-def check_data(data: str | Path, *, overrides: Overrides = (), quick: bool = False) -> "DataReport":
-    """Validate a corpus and give its splits."""
+def check_data(
+    data: str | Path, *, overrides: Overrides = (), quick: bool = False, write: str | Path | None = None
+) -> "DataReport":
+    """Validate a corpus and give its splits. `write` names a new file for the split as a manifest."""
     from sweeps.datacheck import check_corpus
 
-    return check_corpus(Path(data).expanduser(), _as_text(overrides), quick, Display())
+    return check_corpus(Path(data).expanduser(), _as_text(overrides), quick, _path(write), Display())
 
 
 def fetch_data(

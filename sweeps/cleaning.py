@@ -1,12 +1,12 @@
 """`scenesweep clean`: what the store holds that no study, in any revision, needs."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import TypedDict
 
+from asc.errors import InputError
 from sweeps.display import Display
-from sweeps.record import RECORD_FILE, needs_in
-from sweeps.search.journal import JOURNAL_FILE
+from sweeps.record import needs_in
 from sweeps.workspace import RESERVED_NAMES, Workspace
 from trainables.dataset import TrainingIndex
 
@@ -36,9 +36,7 @@ def clean_workspace(
 
 def _unneeded(workspace: Workspace) -> dict[str, list[Path]]:
     store = workspace.store
-    folders = [folder for folder in workspace.root.iterdir() if folder.is_dir() and folder.name not in RESERVED_NAMES]
-    held = {path.parent for folder in folders for name in (RECORD_FILE, JOURNAL_FILE) for path in folder.rglob(name)}
-    records = [needs for folder in held for needs in needs_in(folder)]
+    records = [needs for folder in _folders(workspace) for needs in needs_in(folder)]
     stages = {key for record in records for key in record.keys}
     datasets = {keys.dataset for record in records for keys in record.data.values()}
     unfinished = stages - store.finished()
@@ -55,9 +53,25 @@ def _unneeded(workspace: Workspace) -> dict[str, list[Path]]:
         "imported": {key for record in records for key in record.imported},
     }
     return {
-        section: [path for path in store.root.glob(f"{section}/*") if path.stem not in keys]
-        for section, keys in needed.items()
+        section: [path for path in store.entries(section) if path.stem not in keys] for section, keys in needed.items()
     }
+
+
+def _folders(workspace: Workspace) -> Iterator[Path]:
+    """Yields every folder that may be a study's, however deep or linked. It raises if one cannot be read."""
+    seen = {(workspace.root / name).resolve() for name in RESERVED_NAMES} | {workspace.root, *workspace.root.parents}
+    waiting = [workspace.root]
+    while waiting:
+        for path in waiting.pop().iterdir():
+            if not path.exists():
+                raise InputError(
+                    f"{path} is a link to {path.readlink()}, which is not there. It may be a study that needs its "
+                    "stages, so nothing was removed. Restore what it points to, or delete the link."
+                )
+            if path.is_dir() and path.resolve() not in seen:
+                seen.add(path.resolve())
+                waiting.append(path)
+                yield path
 
 
 def _size(path: Path) -> int:

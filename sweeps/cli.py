@@ -169,11 +169,12 @@ def report(
 ) -> None:
     """Write tables, tests, figures and report.html. Works on a partial study."""
     from sweeps import printing, reporting
+    from sweeps.display import Display
 
     request = reporting.Request(
         value, seed, by or (), n, domain, baseline, unpaired, lower_is_better, uncorrected, margin, gain
     )
-    outputs = reporting.report(source, to, request)
+    outputs = reporting.report(source, to, request, Display())
     printing.show_table(outputs.table)
     print(f"Report: {outputs.folder / 'report.html'}")
 
@@ -219,12 +220,13 @@ def check(
     data: Annotated[Path, Argument(help="A corpus folder or a manifest.")],
     overrides: Overrides = None,
     quick: Annotated[bool, Option("--quick", help="Read only the headers.")] = False,
+    write: Annotated[Path | None, Option(metavar="FILE", help="Write the split as a manifest.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Validate a corpus and print its splits."""
     from sweeps import api, printing
 
-    _show(api.check_data(data, overrides=overrides or (), quick=quick), as_json, printing.show_data)
+    _show(api.check_data(data, overrides=overrides or (), quick=quick, write=write), as_json, printing.show_data)
 
 
 @data_app.command()

@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from analysis.design import PARALLEL_KEPT
 from analysis.evidence import CellEvidence, EvaluationSet, Evidence, History
-from analysis.results import Results
+from analysis.results import RESULT_COLUMNS, Results
 from asc.digest import digest
 from sweeps.backlog import error_counts
 from sweeps.record import StudyRecord
@@ -19,7 +20,7 @@ from trainables.dataset import EvaluationIndex, TrainingIndex
 from trainables.stages import TRAININGS
 from trainables.store import PREDICTIONS, StageRecord, Store, read_history
 
-SCORE_COLUMNS = ["cell", "seed", "domain", "n", "accuracy", "macro_accuracy", "log_loss"]
+SCORE_COLUMNS = ["cell", *RESULT_COLUMNS]
 SYNTHETIC = "The audio is synthetic, so these figures say nothing about real recordings."
 
 
@@ -62,13 +63,14 @@ class Collection:
         ):
             notes.append(f"Unseen devices, with no training clips, count as targets: {', '.join(unseen)}.")
         if parallel := {at for at, one in enumerate(test_sets) if one.parallel_kept}:
-            notes.append("Training keeps source clips that are parallel to target clips.")
+            notes.append(PARALLEL_KEPT)
         return Results(
             design,
             pd.DataFrame(rows, columns=SCORE_COLUMNS),
             failed=failed,
             diverged=diverged,
             notes=notes,
+            data_warnings=self.record.data_warnings,
             parallel=parallel,
         )
 

@@ -5,10 +5,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypedDict
 
+from analysis.escaping import csv_text
 from asc.data import health
 from asc.data.sources import Source, is_cas
-from sweeps.display import Display, describe_oddity
+from asc.data.splitfile import HEADER, split_rows
+from sweeps.audit import data_warnings
+from sweeps.display import Display
 from sweeps.hashes import hash_clips
+from sweeps.ownership import write_new
 from sweeps.study import RECIPES, Header
 from sweeps.studyfile import apply_overrides
 from sweeps.validation import setting_of, validate
@@ -30,7 +34,7 @@ class DataReport(TypedDict):
     warnings: list[str]
 
 
-def check_corpus(path: Path, overrides: Iterable[str], quick: bool, display: Display) -> DataReport:
+def check_corpus(path: Path, overrides: Iterable[str], quick: bool, write: Path | None, display: Display) -> DataReport:
     """As the recipe would split it. CAS lists can only be for the semi-supervised one."""
     settings = apply_overrides(
         {"name": "check", "recipe": "semi-supervised" if is_cas(path) else "adaptation"}, overrides
@@ -45,13 +49,10 @@ def check_corpus(path: Path, overrides: Iterable[str], quick: bool, display: Dis
     found = source.headers if quick else source.decoded()
     if not quick:
         health.refuse_leaks(corpus, hash_clips(source, None, display.track))
-    warnings = [describe_oddity(oddity, names) for oddity, names in health.oddities(found, seconds).items()]
-    if problem := health.length_problem(found, seconds):
-        warnings.append(problem)
-    if shared := sorted({clip.group for clip in corpus.train} & {clip.group for clip in corpus.test}):
-        warnings.append(describe_oddity("locations or parallel recordings in both training and test", shared))
-    if split.parallel_kept:
-        warnings.append(f"{split.parallel_kept:,} source training clips are parallel to target clips, and are kept")
+    if write:
+        drawn_by_clip = getattr(data, "split", None) == "random"
+        rows = split_rows(split, source.root, write.parent.resolve(), seconds, drawn_by_clip)
+        write_new(write, csv_text([HEADER, *rows]).encode())
     return DataReport(
         recipe=header.recipe,
         source=split.source,
@@ -68,5 +69,5 @@ def check_corpus(path: Path, overrides: Iterable[str], quick: bool, display: Dis
         },
         dropped_parallel=split.dropped,
         unused=split.unused,
-        warnings=warnings,
+        warnings=data_warnings(split, source.role, found, seconds),
     )

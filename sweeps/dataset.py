@@ -13,7 +13,8 @@ from asc.data.protocol import Split
 from asc.data.sources import Source
 from asc.digest import digest, stream_seed
 from asc.errors import InputError
-from sweeps.display import Display, describe_oddity
+from sweeps.audit import leaked_clips
+from sweeps.display import Display
 from sweeps.graph import DataKeys
 from sweeps.recipes.base import DataRequest
 from trainables.dataset import EvaluationIndex, TrainingIndex
@@ -61,6 +62,12 @@ class Dataset:
         pooled = self.request.role == "pretraining"
         return [at for at, clip in enumerate(self.labelled) if pooled and clip.device != self.main_device]
 
+    @cached_property
+    def scored_files(self) -> tuple[frozenset[str], ...]:
+        """The files of its validation clips, and those of its test clips."""
+        parts = (self.split.validation, self.split.test)
+        return tuple(frozenset(clip.path for clips in part.values() for clip in clips) for part in parts)
+
     @property
     def row_count(self) -> int:
         return len(self.rows) + self._copies_per_clip * (len(self.labelled) - len(self.other_devices))
@@ -81,7 +88,9 @@ class Dataset:
             "oracle": digest([split.oracle.get(clip.name) for clip in held_out]),
         }
         others = [clip.listed_as or clip.name for clip in (*split.listed, *self._unlabelled)]
-        return DataKeys(dataset=digest(self.features_key, parts, named, others), **parts)
+        return DataKeys(
+            dataset=digest(self.features_key, parts, named, others), leaks=bool(leaked_clips(split)), **parts
+        )
 
     @cached_property
     def features_key(self) -> str:
@@ -90,7 +99,7 @@ class Dataset:
         given = variant if request.correction or request.responses else []
         return digest(FEATURES_VERSION, request.features.model_dump(mode="json"), list(self.rows), *given)
 
-    def prepare(self, store: Store, display: Display) -> None:
+    def prepare(self, store: Store, display: Display, require_unchanged: Callable[[], None]) -> None:
         """Put the features and indices into the store, if it lacks them."""
         features, dataset = store.features(self.features_key), store.dataset(self.keys.dataset)
         _drop_if_damaged(features, _load_arrays, store, display)
@@ -100,6 +109,7 @@ class Dataset:
         if not features.exists():
             with store.building(features) as draft:
                 self._extract(draft, display)
+                require_unchanged()
         if not dataset.exists():
             with store.building(dataset) as draft:
                 for index in self.indices():
@@ -187,8 +197,6 @@ class Dataset:
         settings, clips = self.request.features, list(self.rows.values())
         if problem := health.length_problem(self.source.headers, settings.seconds):
             raise InputError(problem if self.request.role != "pretraining" else f"--pretrain-data: {problem}")
-        for oddity, names in health.oddities(self.source.headers, settings.seconds).items():
-            display.warn(describe_oddity(oddity, names))
         pool, responses = read_responses(self.responses, settings), {}
         for clip in (clip for clip in self.labelled if pool and clip.device == self.main_device):
             random = np.random.default_rng(stream_seed(0, self._content(clip)))

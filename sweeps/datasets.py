@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from asc.data import health
@@ -12,13 +12,16 @@ from asc.data.sources import Source
 from asc.digest import digest
 from asc.errors import InputError
 from asc.settings import DataSettings, SceneDataSettings
+from sweeps.audit import data_warnings
+from sweeps.capacity import require_disk
 from sweeps.dataset import Dataset
 from sweeps.display import Display
 from sweeps.graph import DataKeys, Template
-from sweeps.hashes import hash_clips, remember_lengths
+from sweeps.hashes import hash_clips, remember_health, remember_lengths
 from sweeps.recipes.base import DataRequest
 from sweeps.sizes import check_sizes
 from sweeps.study import Study
+from sweeps.uploads import refuse_changed
 from sweeps.workspace import Workspace
 
 
@@ -49,13 +52,15 @@ class Corpora:
             raise InputError(f"{study.name} needs a corpus. Name its folder or manifest with --data.")
 
     def generate(self, study: Study, workspace: Workspace, display: Display) -> None:
-        from asc.data.synthetic import generate_corpus, generate_scenes
+        from asc.data.synthetic import generate_corpus, generate_scenes, least_bytes
 
         if (
             self.generated
             and study.header.synthetic
             and not (folder := workspace.store.corpus(self.generated)).exists()
         ):
+            size = least_bytes(study.header.synthetic, with_scenes=bool(self.pretraining))
+            require_disk(workspace.store.root, size, "The generated clips")
             display.say("Generating synthetic audio.")
             with workspace.store.building(folder) as draft:
                 generate_corpus(draft, study.header.synthetic)
@@ -71,11 +76,15 @@ class Datasets:
         self.made: dict[str, Dataset] = {}
         self._source, self._hashes, self._split = cache(self._open), cache(self._hash), cache(self._make_split)
         self._prepared: set[object] = set()
+        self.warnings: list[str] = []
+        """What `data check` would say of the datasets that have been prepared."""
 
     def get(self, request: DataRequest) -> Dataset:
         if request.id not in self.made:
             corpus, split = self._split(request.role, request.data, request.features.seconds)
-            responses = self.study.uploads.responses(request.responses[0]) if request.responses else []
+            responses = (
+                list(self.study.uploads.responses(request.responses[0]).files.values()) if request.responses else []
+            )
             source, hashes = self._source(request.role), self._hashes(request.role)
             self.made[request.id] = Dataset(request, source, corpus, split, hashes, responses)
         return self.made[request.id]
@@ -99,23 +108,45 @@ class Datasets:
                 crossed.add((template.parent.request, template.request))
         for pretraining, scenes in crossed:
             self._refuse_overlap(self.get(pretraining), self.get(scenes))
+        if self.study.search and len({one.scored_files for one in self.made.values() if one.split.test}) > 1:
+            raise InputError(
+                "search.space: features.seconds changes how this corpus is cut and split, so the candidates would be "
+                "scored on different recordings. Give the manifest a split with validation rows."
+            )
 
     def prepare(self, templates: Iterable[Template]) -> None:
         for dataset in (self.get(template.request) for template in templates):
             if (described := describe_split(dataset.split, dataset.request.role)) not in self._prepared:
                 self.display.say(described)
             if dataset not in self._prepared:
-                dataset.prepare(self.workspace.store, self.display)
+                dataset.prepare(self.workspace.store, self.display, partial(self._require_unchanged, dataset))
+                self._audit(dataset)
             self._prepared |= {described, dataset}
 
-    def unextracted(self) -> tuple[int, int]:
-        """The clips and bytes of the feature caches that the store lacks."""
+    def unextracted(self, templates: Iterable[Template] | None = None) -> tuple[int, int]:
+        """Counts the clips and bytes of the feature caches that the store lacks, for these stages or for all."""
+        datasets = self.made.values() if templates is None else {self.get(template.request) for template in templates}
         absent = {
-            one.features_key: one
-            for one in self.made.values()
-            if not self.workspace.store.features(one.features_key).exists()
+            one.features_key: one for one in datasets if not self.workspace.store.features(one.features_key).exists()
         }
         return sum(one.row_count for one in absent.values()), sum(one.cache_bytes for one in absent.values())
+
+    def _require_unchanged(self, dataset: Dataset) -> None:
+        """Features are stored under the content that their files had when the run began."""
+        now, root = self._hash(dataset.request.role), dataset.source.root
+        refuse_changed([root / name for name, content in dataset.hashes.items() if now[name] != content])
+        if dataset.request.responses:
+            self.study.uploads.responses(dataset.request.responses[0]).require_unchanged()
+
+    def _audit(self, dataset: Dataset) -> None:
+        if self.corpora.generated:
+            return
+        role = dataset.request.role
+        audio = remember_health(dataset.source, self._hashes(role), self.workspace)
+        for warning in data_warnings(dataset.split, role, audio, dataset.request.features.seconds):
+            if (named := f"--pretrain-data: {warning}" if role == "pretraining" else warning) not in self.warnings:
+                self.warnings.append(named)
+                self.display.warn(named)
 
     def _open(self, role: Role) -> Source:
         path = self.corpora.pretraining if role == "pretraining" else self.corpora.data

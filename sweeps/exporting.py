@@ -95,7 +95,7 @@ def export_cell(folder: Path, cell: str | None, seed: int | None, ensemble: bool
         for own in seeds:
             (draft / weights_name(own)).write_bytes(store.read(usable[own][-2], WEIGHTS))
         if spec.model_code:
-            shutil.copytree(store.code(spec.model_code), draft / CODE)
+            shutil.copytree(store.checked_code(spec.model_code), draft / CODE)
         seal(card, draft)
         draft.replace(to)
     return card

@@ -26,6 +26,8 @@ class DataKeys(BaseModel):
     oracle: str = ""
     pairs: str = ""
     """Empty where no training clips are parallel."""
+    leaks: bool = False
+    """Whether test clips share a location or a recording with training."""
 
 
 KeysOf = Callable[[DataRequest], DataKeys]
@@ -161,5 +163,6 @@ def _marks(links: Sequence[Link], keys_of: KeysOf) -> Iterator[str]:
             yield ORACLE
         if link.data.correction and keys_of(link.data).pairs:
             yield PARALLEL
-        if isinstance(link.data.data, SceneDataSettings) and link.data.data.split == "random":
+        drawn_by_clip = isinstance(link.data.data, SceneDataSettings) and link.data.data.split == "random"
+        if drawn_by_clip or keys_of(link.data).leaks:
             yield LEAKING

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from analysis.design import PHASE, PHASES, Comparison
+from analysis.design import EVERY_PHASE, PHASE, Comparison
 from asc.errors import InputError
 from asc.schema import is_reference
 from sweeps.recipes.base import Config
@@ -62,7 +62,9 @@ def load_study(study: str | Path, seeds: int | None = None, overrides: Iterable[
         return _selector(section, given, recipe, settings, combinations)
 
     baseline = selector("baseline", header.baseline)
-    if not any(baseline.items() <= (one.axes | {PHASE: phase}).items() for one in combinations for phase in PHASES):
+    if not any(
+        baseline.items() <= (one.axes | {PHASE: phase}).items() for one in combinations for phase in EVERY_PHASE
+    ):
         raise InputError(f"baseline: the grid has no cell with {baseline}.")
     comparisons = [
         Comparison(
@@ -156,8 +158,8 @@ def _selector(
     """Axis values, spelled as the cells spell them."""
     given, axes = {axis.casefold(): value for axis, value in given.items()}, combinations[0].axes
     phase = {PHASE: given.pop(PHASE).casefold()} if PHASE in given and "finetune" in recipe.model_fields else {}
-    if phase and phase[PHASE] not in PHASES:
-        raise InputError(f"{section}: the phases are {' and '.join(PHASES)}.")
+    if phase and phase[PHASE] not in EVERY_PHASE:
+        raise InputError(f"{section}: the phases are {', '.join(EVERY_PHASE)}.")
     if strangers := [axis for axis in given if axis not in axes]:
         raise InputError(f"{section}: {strangers[0]} is not an axis of the grid ({', '.join(axes)}).")
     if not given:

@@ -1,8 +1,9 @@
-"""Content hashes and lengths of audio files, remembered so that an unchanged corpus is not read again."""
+"""Content hashes, lengths and health of audio files, remembered so that an unchanged corpus is not read again."""
 
 import json
 from pathlib import Path
 
+from asc.data.health import Health
 from asc.data.sources import Source
 from asc.digest import digest, file_digest
 from asc.parallel import Progress, map_clips
@@ -30,6 +31,15 @@ def remember_lengths(source: Source, hashes: dict[str, str], workspace: Workspac
         source.lengths = {name: known[content] for name, content in hashes.items()}
     elif workspace.exists():
         write_atomically(memory, json.dumps({hashes[name]: own for name, own in source.read_lengths().items()}))
+
+
+def remember_health(source: Source, hashes: dict[str, str], workspace: Workspace) -> dict[str, Health]:
+    memory = workspace.store.root / "hashes" / f"{digest(str(source.root), source.role)}.health.json"
+    known: dict[str, tuple[float, bool, bool]] = json.loads(memory.read_bytes()) if memory.exists() else {}
+    if not all(content in known for content in hashes.values()):
+        known |= {hashes[name]: (one.seconds, one.silent, one.clipped) for name, one in source.decoded().items()}
+        write_atomically(memory, json.dumps(known))
+    return {name: Health(*known[content]) for name, content in hashes.items()}
 
 
 def _stamp(path: Path) -> str:

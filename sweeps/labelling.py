@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 from analysis.escaping import csv_text
 from analysis.results import CAVEATS
 from sweeps.collecting import Collection
-from sweeps.record import LABEL_FOLDERS
+from sweeps.ownership import LABEL_FOLDERS
 from trainables.store import PREDICTIONS
 
 Columns = dict[str, list[Any]]

@@ -35,12 +35,18 @@ class Needs(BaseModel):
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
+        """Returns None if the folder has no such file, or one that another program wrote."""
         path = folder / cls.file_name
+        if not path.is_file():
+            return None
+        content = path.read_bytes()
         try:
-            return cls.model_validate_json(path.read_bytes()) if path.is_file() else None
-        except ValidationError:
+            return cls.model_validate_json(content)
+        except ValidationError as error:
+            if error.errors()[0]["type"] != "json_invalid" and b'"auto_precision"' not in content:
+                return None
             raise InputError(
-                f"{path} is damaged. Delete it and run the study again: finished stages are reused."
+                f"{path} is damaged. Move it away and run the study again: finished stages are reused."
             ) from None
 
     @property

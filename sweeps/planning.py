@@ -9,6 +9,7 @@ from typing import TypedDict
 
 from asc.methods.catalogue import adaptation_entry
 from asc.settings import Precision
+from sweeps.capacity import require_within_limit
 from sweeps.cluster.readiness import local_precision
 from sweeps.datasets import Corpora, Datasets
 from sweeps.display import Display
@@ -81,6 +82,7 @@ def plan_study(
     templates = every_template(study, keys_of)
     if datasets:
         datasets.check(one for one in templates if one.request.id in datasets.made)
+    require_within_limit(templates, lambda template: USUAL_CLASSES)
     _rehearse_what_may_not_fit(study, templates)
     forecast, finished = Forecast.load(workspace, study.name), store.finished()
     # Asking the hardware loads torch, and matters only if some stage could already be there.

@@ -1,29 +1,25 @@
 """A study folder's record of its cells and keys. Reports and tracking read this, and never recompute a key."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from analysis.design import Design
+from analysis.filenames import REPORT_FILES
 from asc.digest import digest
 from asc.schema import omitted_at
 from asc.settings import Precision
 from sweeps.graph import Graph, KeysOf
 from sweeps.needs import Needs, StageKeys
+from sweeps.ownership import OutputFolder, in_the_way
 from sweeps.search.journal import Journal
 from trainables.store import Store, write_atomically
 
 RECORD_FILE = "study.json"
 REVISIONS = "revisions"
-LABEL_FOLDERS = ("predictions", "pseudo_labels")
-# What a report writes into a study's folder.
-OUTPUTS = (
-    *("results.csv", "tests.csv", "report.html", "table.md", "table.csv", "table.tex"),
-    *("figure2.png", "figure2.pdf", "figures", "search.csv", "winner.yaml"),
-    *LABEL_FOLDERS,
-)
 
 
 class CellRecord(BaseModel):
@@ -41,6 +37,7 @@ class StudyRecord(Needs):
     cells: list[CellRecord]
     search: Annotated[Journal | None, omitted_at(None)] = None
     """The finished search that chose its cells."""
+    data_warnings: list[str] = Field(default_factory=list)
 
     @staticmethod
     def of(
@@ -84,22 +81,36 @@ class StudyRecord(Needs):
         columns = (self.stages[name].keys for name in self.cells[cell].chain)
         return zip(self.design.seeds, zip(*columns, strict=True), strict=True)
 
-    def save(self, folder: Path) -> "StudyRecord":
+    def save(self, folder: Path, say: Callable[[str], None]) -> "StudyRecord":
         """Any change but added seeds starts a revision, and the earlier outputs move to `revisions/<number>`."""
-        earlier = StudyRecord.load(folder)
-        archived = [int(path.name) for path in folder.glob(f"{REVISIONS}/*") if path.name.isdigit()]
+        earlier, outputs = StudyRecord.load(folder), output_folder(folder, say)
+        archived = [
+            int(path.parent.name)
+            for path in folder.glob(f"{REVISIONS}/*/{RECORD_FILE}")
+            if path.parent.name.isdecimal()
+        ]
         revision = earlier.revision if earlier else max(archived, default=0) + 1
-        extends = earlier and earlier.identity == self.identity and set(earlier.design.seeds) <= set(self.design.seeds)
-        # Without a record too: files of those names may then be the user's own.
-        if not extends and (present := [name for name in (*OUTPUTS, RECORD_FILE) if (folder / name).exists()]):
-            archive = folder / REVISIONS / str(revision)
-            archive.mkdir(parents=True, exist_ok=True)
-            for name in present:
-                (folder / name).rename(archive / name)
-            revision += 1
+        if earlier and not (earlier.identity == self.identity and set(earlier.design.seeds) <= set(self.design.seeds)):
+            archive = outputs.archive(REVISIONS, revision, also=[RECORD_FILE])
+            say(f"The study has changed, so its earlier outputs were moved to {archive}.")
+            revision = int(archive.name) + 1
+        outputs.save()
         saved = self.model_copy(update={"revision": revision})
         write_atomically(folder / RECORD_FILE, saved.model_dump_json())
         return saved
+
+
+def output_folder(folder: Path, say: Callable[[str], None]) -> OutputFolder:
+    return OutputFolder(folder, say, is_study=StudyRecord.load(folder) is not None)
+
+
+def require_own_folder(folder: Path, say: Callable[[str], None]) -> None:
+    """Refuses a study before any work if its folder holds someone else's files under the names that it needs."""
+    records = {folder / kind.file_name: kind.load(folder) for kind in (StudyRecord, Journal)}
+    if foreign := [path for path, record in records.items() if os.path.lexists(path) and record is None]:
+        raise in_the_way(foreign)
+    outputs = output_folder(folder, say)
+    outputs.require_free([*REPORT_FILES, *outputs.outputs()])
 
 
 def needs_in(folder: Path) -> list[Needs]:

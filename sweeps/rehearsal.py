@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from asc.digest import digest
 from asc.errors import InputError
 from asc.methods.catalogue import adaptation_entry
+from asc.models.shapes import MAX_PARAMETERS
 from sweeps.graph import Template
 from trainables.stages import AdaptSpec, FinetuneSpec, Spec
 from trainables.store import WEIGHTS, Store
@@ -48,6 +49,8 @@ def _rehearse(spec: Spec, classes: int, store: Store) -> None:
         model = build_network(
             spec.model, spec.features, classes, store.code(spec.model_code) if spec.model_code else None
         )
+        if (parameters := sum(parameter.numel() for parameter in model.parameters())) > MAX_PARAMETERS:
+            raise InputError(f"{name} has {parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
         if isinstance(spec, FinetuneSpec) and spec.finetune.checkpoint:
             name = "finetune.checkpoint, which must be a safetensors file,"
             transfer(model, load_file(store.imported(spec.finetune.checkpoint) / WEIGHTS))
@@ -64,5 +67,5 @@ def _rehearse(spec: Spec, classes: int, store: Store) -> None:
             joint_loss(method, model, x, torch.tensor([0, 1]), x, keep, torch.tensor(0.0)).backward()
     except InputError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{name} does not work: {type(error).__name__}: {error}") from error

@@ -9,15 +9,19 @@ import pandas as pd
 from analysis.analyse import Analysis, Options
 from analysis.design import Cell, Design
 from analysis.evidence import Evidence
+from analysis.filenames import FIGURE_FILES
 from analysis.merging import merge
-from analysis.outputs import Outputs, write_file, write_outputs, write_results
+from analysis.outputs import render_outputs, results_csv
 from analysis.reading import Columns, TextTable, read_results
 from analysis.results import Results
+from analysis.table import Table
 from asc.data.tables import column_name, read_table
 from asc.errors import InputError
 from sweeps.collecting import SCORE_COLUMNS, SYNTHETIC, Collection
+from sweeps.display import Display
 from sweeps.labelling import label_files
-from sweeps.record import StudyRecord
+from sweeps.ownership import LABEL_FILE
+from sweeps.record import StudyRecord, output_folder
 from sweeps.search.journal import Journal
 from sweeps.workspace import Workspace
 from trainables.store import Store
@@ -40,21 +44,27 @@ class Request:
     gain: float | None = None
 
 
-def report_study(record: StudyRecord, store: Store, folder: Path) -> Outputs:
+@dataclass(frozen=True)
+class Reported:
+    table: Table
+    folder: Path
+    files: list[Path]
+
+
+def report_study(record: StudyRecord, store: Store, folder: Path, display: Display) -> Reported:
     collection = Collection(record, store)
-    return _write(Analysis(collection.results(), Options(), collection.evidence()), folder, collection)
+    return _write(Analysis(collection.results(), Options(), collection.evidence()), folder, collection, display)
 
 
-def report(source: Path, to: Path | None, request: Request) -> Outputs:
-    """A table's report goes into a folder of its own, so that it replaces none of the user's files."""
+def report(source: Path, to: Path | None, request: Request, display: Display) -> Reported:
     if source.is_dir() and (journal := Journal.load(source)) and not journal.results.finished:
-        return _write(_unfinished_search(source.resolve().name, journal), to or source / "search-so-far", None)
+        return _write(_unfinished_search(source.resolve().name, journal), to or source / "search-so-far", None, display)
     analysis = analyse([source], request)
     if source.is_dir():
         default = source if analysis.evidence else source / "report"
     else:
         default = source.with_name(f"{source.stem}-report")
-    return _write(analysis, to or default, _collection(source))
+    return _write(analysis, to or default, _collection(source), display)
 
 
 def analyse(sources: Sequence[Path], request: Request) -> Analysis:
@@ -117,7 +127,10 @@ def _load(source: Path, request: Request) -> tuple[Results, Evidence | None]:
         if record := StudyRecord.load(source):
             design = results.design.model_copy(update={"metric": record.design.metric})
             results = replace(
-                results, design=design, notes=[*[SYNTHETIC] * record.synthetic, *results.notes, *record.design.notes]
+                results,
+                design=design,
+                notes=[*[SYNTHETIC] * record.synthetic, *results.notes, *record.design.notes],
+                data_warnings=record.data_warnings,
             )
         return results, None
     columns = Columns(
@@ -141,12 +154,13 @@ def _with_baseline(results: Results, label: str) -> Results:
     return replace(results, design=results.design.model_copy(update={"baseline": cells[named].axes}))
 
 
-def _write(analysis: Analysis, folder: Path, collection: Collection | None) -> Outputs:
-    # The scores go first, so that they are there even if drawing is interrupted.
-    first = []
+def _write(analysis: Analysis, path: Path, collection: Collection | None, display: Display) -> Reported:
+    folder, files = output_folder(path, display.say), []
     if collection:
-        search = collection.record.search
-        texts = [*label_files(collection), *([("winner.yaml", search.winning_study)] if search else [])]
-        first = [write_results(analysis, folder), *(write_file(folder / name, text) for name, text in texts)]
-    outputs = write_outputs(analysis, folder)
-    return replace(outputs, files=[*first, *outputs.files])
+        scores = {"results.csv": results_csv(analysis), **dict(label_files(collection))}
+        scores |= {"winner.yaml": search.winning_study} if (search := collection.record.search) else {}
+        # The scores go first, so that they are there even if drawing is interrupted.
+        files = folder.write(scores, outdated=filter(LABEL_FILE.fullmatch, folder.outputs()))
+    outputs = render_outputs(analysis)
+    # A figure that an earlier report left would pass for part of this one.
+    return Reported(outputs.table, path, files + folder.write(outputs.contents, outdated=FIGURE_FILES))

@@ -1,5 +1,6 @@
 """The main job: run what the store lacks, then report."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,19 +9,21 @@ from pathlib import Path
 from analysis.table import Table
 from asc.settings import Precision
 from sweeps.backlog import Backlog, error_counts
+from sweeps.capacity import require_disk, require_memory, require_within_limit, stored_bytes
 from sweeps.cluster.dispatcher import Dispatcher
 from sweeps.cluster.readiness import Cluster
+from sweeps.dataset import Dataset
 from sweeps.datasets import Corpora, Datasets
 from sweeps.display import Display, summarise
 from sweeps.forecast import Forecast
-from sweeps.graph import Stage, build_graph, templates_of
+from sweeps.graph import Stage, Template, build_graph, templates_of
 from sweeps.receipt import Receipt
-from sweeps.record import StudyRecord, recorded_precision
+from sweeps.record import StudyRecord, recorded_precision, require_own_folder
 from sweeps.rehearsal import rehearse
-from sweeps.search.journal import JOURNAL_FILE
+from sweeps.search.journal import JOURNAL_FILE, Journal
 from sweeps.search.searching import Searching, every_template
 from sweeps.study import Study
-from sweeps.tracking.database import tracked_state
+from sweeps.tracking.database import require_own_database, tracked_state
 from sweeps.tracking.follower import Follower, check_uri
 from sweeps.workspace import Workspace
 from trainables.stages import TRAININGS
@@ -47,7 +50,10 @@ def run_study(
     corpora.require(study)
     if tracking_uri:
         check_uri(tracking_uri)
+    else:
+        require_own_database(workspace)
     folder = workspace.study(study.name)
+    require_own_folder(folder, display.say)
     with workspace.held(study.name, display.say):
         with Follower(study.name, workspace, tracking_uri, display) as follower:
             with ExitStack() as ray:
@@ -68,7 +74,7 @@ def run_study(
             if receipt is None:
                 from sweeps.reporting import report_study
 
-                outputs = report_study(record, workspace.store, folder)
+                outputs = report_study(record, workspace.store, folder, display)
                 receipt = Receipt.issue(record, workspace, outputs.table, outputs.files)
             follower.outputs = [folder / name for name in receipt.files]
         receipt.tracked = tracked_state(workspace, study.name) if follower.complete and not tracking_uri else None
@@ -82,6 +88,7 @@ def checked_datasets(study: Study, corpora: Corpora, workspace: Workspace, displ
     datasets = Datasets(study, corpora, workspace, display)
     templates = every_template(study, datasets.keys_of)
     datasets.check(templates)
+    require_within_limit(templates, datasets.classes_of)
     study.uploads.store(workspace.store)
     rehearse(templates, datasets.classes_of, workspace.store)
     return datasets
@@ -147,9 +154,11 @@ class Run:
         self.display.say(
             f"{study.name}: {len(graph.chains)} cells × {len(study.seeds)} seeds, {trainings} trainings to run."
         )
-        self.record = StudyRecord.of(graph, keys_of, precision, generated, journal).save(self.folder)
+        record = StudyRecord.of(graph, keys_of, precision, generated, journal)
+        record.data_warnings = self.datasets.warnings
+        self.record = record.save(self.folder, self.display.say)
         self._warn_of_reuse(self.record)
-        if journal is None:
+        if journal is None and Journal.load(self.folder):
             (self.folder / JOURNAL_FILE).unlink(missing_ok=True)
         self.follower.show(self.record, journal)
         if waiting:
@@ -159,6 +168,7 @@ class Run:
         """Whether any of them has to run."""
         templates = templates_of(stages)
         self.datasets.check(templates)
+        self._require_room(stages)
         self.datasets.prepare(templates)
         for key in sorted(self.store.finished().intersection(stage.key for stage in stages)):
             if self.store.sound_record(key) is None:
@@ -167,6 +177,19 @@ class Run:
         self.backlog.add(stages)
         # Nodes that cannot work are refused here, before the study's record changes.
         return not self.backlog.exhausted and bool(self.cluster.workers)
+
+    def _require_room(self, stages: list[Stage]) -> None:
+        def dataset_of(template: Template) -> Dataset:
+            return self.datasets.get(template.request)
+
+        finished = self.store.finished()
+        missing = [stage for stage in stages if stage.key not in finished]
+        size = self.datasets.unextracted(templates_of(stages))[1] + stored_bytes(missing, dataset_of)
+        require_disk(self.store.root, size, "The study's features and stages")
+        if missing and self.cluster.is_local_cpu():
+            require_memory(
+                missing, dataset_of, max(1, len(os.sched_getaffinity(0)) // self.study.header.resources.cpus)
+            )
 
     def _score(self, key: str) -> float | None:
         record = self.store.sound_record(key)

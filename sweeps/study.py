@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from analysis.design import Comparison
-from asc.schema import Count, Settings, folded
+from asc.schema import Count, Positive, Settings, folded
 from asc.settings import Acceleration, SyntheticSettings
 from sweeps.recipes.adaptation import AdaptationConfig
 from sweeps.recipes.base import Config
@@ -38,6 +38,7 @@ class Resources(Settings):
     pack: Literal["auto"] | Annotated[int, Field(ge=1, le=MAX_PACK)] = "auto"
     acceleration: Literal["auto"] | Accelerations = "auto"
     checkpoint_seconds: Annotated[float, Field(ge=1)] = 120
+    stall_minutes: Positive = 15
 
 
 class Declared(Settings):

@@ -15,6 +15,7 @@ BUNDLED = Path(__file__).parent / "studies"
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 8
 MAX_VALUES = 100_000
+MERGE = "<<"
 # Their content is not made of further settings.
 WHOLE_VALUES = ("baseline", "comparisons")
 
@@ -100,19 +101,35 @@ def _parse(text: str, origin: str) -> Any:
 
     def build(node: yaml.Node, depth: int) -> Any:
         nonlocal values
-        values += 1
+        # An alias repeats a long text for the price of a short one.
+        values += 1 + (len(node.value) // 100 if isinstance(node, yaml.ScalarNode) else 0)
         if depth > MAX_DEPTH or values > MAX_VALUES:
             raise RecursionError
         if isinstance(node, yaml.SequenceNode):
             return [build(item, depth + 1) for item in node.value]
         if not isinstance(node, yaml.MappingNode):
             return node.value
-        mapping = {}
+        mapping: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
         for key, value in node.value:
-            if str(key.value) in mapping:
-                raise InputError(f"{origin}, line {key.start_mark.line + 1}: {key.value} is given twice.")
-            mapping[str(key.value)] = build(value, depth + 1)
-        return mapping
+            name, built, place = (
+                build(key, depth + 1),
+                build(value, depth + 1),
+                f"{origin}, line {key.start_mark.line + 1}",
+            )
+            if not isinstance(name, str):
+                raise InputError(f"{place}: a setting's name must be text, not a list or a mapping.")
+            if name in mapping:
+                raise InputError(f"{place}: {name} is given twice.")
+            if name != MERGE:
+                mapping[name] = built
+                continue
+            for base in built if isinstance(built, list) else [built]:
+                if not isinstance(base, dict):
+                    raise InputError(f"{place}: {MERGE} takes a mapping, such as *base, or a list of them.")
+                # As in YAML's merge key, an earlier base wins, and the mapping's own settings win over all.
+                merged |= {name: own for name, own in base.items() if name not in merged}
+        return merged | mapping
 
     try:
         root = yaml.compose(text, yaml.BaseLoader)

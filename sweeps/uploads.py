@@ -26,6 +26,10 @@ class Upload:
     def key(self) -> str:
         return digest(list(self.files))
 
+    def require_unchanged(self) -> None:
+        """Call it after reading the files, since what was read is stored under the key of their earlier content."""
+        refuse_changed([path for content, path in self.files.items() if file_digest(path) != content])
+
 
 @dataclass(frozen=True)
 class Uploads:
@@ -40,8 +44,8 @@ class Uploads:
             name: upload.key for name, upload in self.files.items()
         }
 
-    def responses(self, key: str) -> list[Path]:
-        return next(list(upload.files.values()) for upload in self.files.values() if upload.key == key)
+    def responses(self, key: str) -> Upload:
+        return next(upload for upload in self.files.values() if upload.key == key)
 
     def store(self, store: Store) -> None:
         """Workers read only these copies. Impulse responses reach them as features."""
@@ -49,10 +53,18 @@ class Uploads:
             if not (folder := store.code(digest(sources))).exists():
                 with store.building(folder) as draft:
                     write_sources(sources, draft)
-        for upload in self.files.values():
-            if upload.path.is_file() and not (folder := store.imported(upload.key)).exists():
+            store.checked_code(folder.name)
+        for upload in (upload for upload in self.files.values() if not upload.path.is_dir()):
+            if not (folder := store.imported(upload.key)).exists():
                 with store.building(folder) as draft:
                     shutil.copyfile(upload.path, draft / WEIGHTS)
+                    refuse_changed([upload.path] * (file_digest(draft / WEIGHTS) not in upload.files))
+            store.checked_weights(upload.key)
+
+
+def refuse_changed(paths: Sequence[Path]) -> None:
+    if paths:
+        raise InputError("These files changed while the run was using them. Run it again:", map(str, paths))
 
 
 def collect_uploads(configs: Sequence[Config], study_folder: Path) -> Uploads:

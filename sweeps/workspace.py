@@ -1,22 +1,38 @@
 """The layout of a workspace, and the lock that gives it one driver at a time."""
 
-import json
 import os
+import re
 import socket
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, StrictInt, ValidationError
 
 from asc.errors import InputError
+from sweeps.ownership import in_the_way
 from trainables.store import Store, write_atomically
 
 FORMAT = 1
 MARKER = "workspace.json"
 RESERVED_NAMES = ("store", "mlflow.db", "mlartifacts", MARKER)
+
+
+class Marker(BaseModel):
+    format: StrictInt
+    id: Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+
+    @staticmethod
+    def of(folder: Path) -> "Marker | None":
+        """Returns None if the folder has no marker. Other tools have a `workspace.json` too."""
+        try:
+            return Marker.model_validate_json((folder / MARKER).read_bytes())
+        except (OSError, ValidationError):
+            return None
 
 
 @dataclass(frozen=True)
@@ -26,12 +42,10 @@ class Workspace:
     @staticmethod
     def at(path: str | Path) -> "Workspace":
         workspace = Workspace(Path(path).expanduser().resolve())
-        if workspace.exists():
-            found = json.loads((workspace.root / MARKER).read_bytes())["format"]
-            if found > FORMAT:
-                raise InputError(
-                    f"{workspace.root} has format {found}, and this scenesweep reads up to {FORMAT}. Upgrade it."
-                )
+        if (marker := Marker.of(workspace.root)) and marker.format > FORMAT:
+            raise InputError(
+                f"{workspace.root} has format {marker.format}, and this scenesweep reads up to {FORMAT}. Upgrade it."
+            )
         return workspace
 
     @staticmethod
@@ -43,7 +57,9 @@ class Workspace:
 
     @staticmethod
     def around(folder: Path) -> "Workspace | None":
-        return next((Workspace.at(parent) for parent in folder.resolve().parents if (parent / MARKER).is_file()), None)
+        """A study's folder may be a link out of its workspace, or be reached through a link into it."""
+        parents = (*folder.resolve().parents, *Path(os.path.normpath(folder.absolute())).parents)
+        return next((Workspace.at(parent) for parent in parents if Marker.of(parent)), None)
 
     @property
     def store(self) -> Store:
@@ -60,10 +76,10 @@ class Workspace:
     @property
     def id(self) -> str:
         """Tells its runs from those of other workspaces on a shared tracking server."""
-        return str(json.loads((self.root / MARKER).read_bytes())["id"])
+        return Marker.model_validate_json((self.root / MARKER).read_bytes()).id
 
     def exists(self) -> bool:
-        return (self.root / MARKER).is_file()
+        return Marker.of(self.root) is not None
 
     def study(self, name: str) -> Path:
         return self.root / name
@@ -72,7 +88,7 @@ class Workspace:
     def held(self, study: str, say: Callable[[str], None]) -> Iterator[None]:
         """The kernel releases the lock when its process dies, so a dead driver blocks no one."""
         try:
-            self.store.root.mkdir(parents=True, exist_ok=True)
+            self._create()
         except OSError as error:
             raise InputError(f"Cannot make the workspace {self.root}: {error.strerror}.") from None
         lock = self._lock()
@@ -82,11 +98,11 @@ class Workspace:
             say(f"Waiting for {self.root}, which is held by {self._holder()}.")
             lock.acquire()
         try:
+            if not self.exists():
+                write_atomically(self.root / MARKER, Marker(format=FORMAT, id=uuid.uuid4().hex).model_dump_json())
             write_atomically(
                 self.store.root / "driver.txt", f"{study} (process {os.getpid()} on {socket.gethostname()})"
             )
-            if not self.exists():
-                write_atomically(self.root / MARKER, json.dumps({"format": FORMAT, "id": uuid.uuid4().hex}))
             self.store.discard_drafts()
             yield
         finally:
@@ -100,6 +116,23 @@ class Workspace:
                 return None
         except Timeout:
             return self._holder()
+
+    def _create(self) -> None:
+        """The store becomes scenesweep's as a whole, so it must be new, or be one that a driver has held."""
+        marker, store = self.root / MARKER, self.store.root
+        taken = [marker] if os.path.lexists(marker) else []
+        if os.path.lexists(store) and not (store.is_dir() and self._store_is_free()):
+            taken.append(store)
+        # This comes last, since another driver may be making the workspace now.
+        if taken and not self.exists():
+            raise in_the_way(taken)
+        store.mkdir(parents=True, exist_ok=True)
+
+    def _store_is_free(self) -> bool:
+        root = self.store.root
+        if (root / "driver.txt").is_file():
+            return bool(re.fullmatch(rb".+ \(process \d+ on .*\)", (root / "driver.txt").read_bytes()))
+        return all(path.name == "driver.lock" and not path.stat().st_size for path in root.iterdir())
 
     def _holder(self) -> str:
         path = self.store.root / "driver.txt"

@@ -26,16 +26,21 @@ def predicted(model, folder, **options):
     return label, probability
 
 
+def assert_holds(written, stored):
+    """A table may have gained columns."""
+    expected = pd.read_csv(stored, dtype=str)
+    pd.testing.assert_frame_equal(pd.read_csv(written, dtype=str)[expected.columns], expected)
+
+
 def test_a_format_1_workspace_and_model_open(tmp_path, without_figures):
     out = shutil.copytree(FORMAT_1 / "workspace", tmp_path / "runs")
     assert sweeps.status(out)["studies"]["tiny"]["evaluate"]["done"] == 4
     assert sweeps.clean(out) == {}
     # Another identity would start a revision, and put every run into MLflow again.
     assert StudyRecord.load(out / "tiny").identity == "07f2afa70171ce2717ba1fbd"
-    pd.testing.assert_frame_equal(
-        pd.read_csv(sweeps.report(out / "tiny") / "results.csv"),
-        pd.read_csv(FORMAT_1 / "workspace" / "tiny" / "results.csv"),
-    )
+    stored = FORMAT_1 / "workspace" / "tiny" / "results.csv"
+    assert_holds(sweeps.report(out / "tiny") / "results.csv", stored)
+    assert (out / "tiny" / "edited" / "1" / "results.csv").read_bytes() == stored.read_bytes()
 
     sweeps.export(out / "tiny", tmp_path / "model", cell="MVN-CADA, dependent")
     for model in (FORMAT_1 / "model", tmp_path / "model"):
@@ -54,7 +59,7 @@ def test_a_format_1_search_and_its_networks_open(tmp_path, without_figures, cell
     assert sweeps.status(out)["studies"]["tuned"]["validate"]["done"] == 1 and sweeps.clean(out) == {}
     sweeps.report(out / "tuned", to=tmp_path / "report")
     for name in ("results.csv", "search.csv"):
-        assert (tmp_path / "report" / name).read_text() == (out / "tuned" / name).read_text()
+        assert_holds(tmp_path / "report" / name, out / "tuned" / name)
     sweeps.export(out / "tuned", tmp_path / "model", cell=cell)
     assert predicted(tmp_path / "model", tmp_path) == (label, pytest.approx(probability, abs=1e-4))
 
@@ -70,5 +75,7 @@ def test_a_format_1_search_and_its_networks_open(tmp_path, without_figures, cell
 def test_the_keys_of_the_bundled_studies_stay(study, expected):
     """If they change, every user retrains. That is right only when a stage's numbers change."""
     keys = DataKeys(dataset="d", source="s", target="t", test="e")
-    stages = build_graph(load_study(study, 1), lambda request: keys, "fp32").stages()
-    assert digest(sorted(stage.key for stage in stages)) == expected
+    graph = build_graph(load_study(study, 1), lambda request: keys, "fp32")
+    cells = zip(graph.design.cells, graph.chains, strict=True)
+    chains = [chain for cell, chain in cells if not {"control", "labelled_only"} & set(cell.axes.values())]
+    assert digest(sorted({template.key(0) for chain in chains for template in chain})) == expected

@@ -28,11 +28,11 @@ def changed(first, second):
     return sorted(one.spec.kind for name, one in second.templates.items() if name not in first.templates)
 
 
-def test_the_three_systems_each_have_two_phases_on_the_papers_features():
+def test_the_three_systems_each_have_two_phases_and_a_control_on_the_papers_features():
     built = graph("semi-supervised")
     systems = ["SE-Trans", "CP-ResNet, model.damping=1", "CP-ResNet, model.damping=0.1"]
     assert [cell.label for cell in built.design.cells] == [
-        f"{s}, {p}" for s in systems for p in ("finetuned", "pseudo_labelled")
+        f"{s}, {p}" for s in systems for p in ("finetuned", "labelled_only", "pseudo_labelled")
     ]
     specs = [template.spec for template in built.chains[-1]]
     assert [spec.kind for spec in specs] == ["pretrain", "finetune", "pseudolabel", "finetune", "evaluate"]
@@ -43,19 +43,31 @@ def test_the_three_systems_each_have_two_phases_on_the_papers_features():
 @pytest.mark.parametrize(
     ("override", "per_system"),
     [
-        ("grid.finetune.lr=[1e-3, 1e-4]", ["evaluate", "evaluate", "finetune", "finetune", "pseudolabel"]),
+        ("grid.finetune.lr=[1e-3, 1e-4]", [*3 * ["evaluate", "finetune"], "pseudolabel"]),
         ("pseudo_label.threshold=0.9", ["evaluate", "finetune", "pseudolabel"]),
-        ("pseudo_label.rounds=2", ["evaluate", "finetune", "pseudolabel"]),
+        ("pseudo_label.rounds=2", [*2 * ["evaluate", "finetune"], "pseudolabel"]),
         ("pseudo_label.restart=true", ["evaluate", "finetune"]),
         ("semi_supervised=mean teacher", ["evaluate", "finetune"]),
         ("consistency.ratio=2", []),
         ("model=", []),
         ("augment.mixup_alpha=1", []),
-        ("augment.specaugment=off", ["evaluate", "evaluate", "finetune", "finetune", "pretrain", "pseudolabel"]),
+        ("augment.specaugment=off", [*3 * ["evaluate", "finetune"], "pretrain", "pseudolabel"]),
     ],
 )
 def test_a_setting_retrains_only_what_it_affects(override, per_system):
     assert changed(graph("semi-supervised"), graph("semi-supervised", override)) == sorted(3 * per_system)
+
+
+@pytest.mark.parametrize("method", ["FixMatch", "MeanTeacher"])
+def test_a_consistency_stages_key_holds_its_weight_and_its_views(method):
+    plain = graph("semi-supervised", f"semi_supervised={method}")
+    held = plain.chains[-1][-2].spec.model_dump()["consistency"]
+    assert (held["weight"], held["mask_share"]) == ((1, 0.2) if method == "FixMatch" else (100, 0.05))
+    for name in ("weight", "masks", "mask_share", "mixstyle_alpha"):
+        other = graph(
+            "semi-supervised", f"semi_supervised={method}", f"consistency.{name}={5 if name == 'masks' else 0.5}"
+        )
+        assert bool(changed(plain, other)) == (method == "FixMatch" or name != "mixstyle_alpha")
 
 
 def test_any_model_is_an_axis_of_the_adaptation_grid():

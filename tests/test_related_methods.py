@@ -257,7 +257,7 @@ def test_consistency_methods_equal_plain_torch(method):
         else:
             logits = student(first, keep[0])
             error = (logits.softmax(1) - teacher(second, keep[1]).softmax(1).detach()).square().mean()
-            extra = 2 * math.exp(-5 * (1 - step / 14) ** 2) * error
+            extra = 100 * math.exp(-5 * (1 - step / 14) ** 2) * error
         optimiser.zero_grad()
         (functional.cross_entropy(logits[:4], y) + extra).backward()
         optimiser.step()
@@ -291,3 +291,15 @@ def test_each_rule_chooses_its_own_epoch():
     assert [best_epoch(rule, epochs, None) for rule in ("entropy", "IM")] == [1, 2]
     assert [best_epoch("oracle", epochs, np.array(labels)) for labels in ([0, 1], [1, -1])] == [3, 2]
     assert best_epoch("IM", epochs[4:], None) is None
+
+
+def test_fixmatchs_masks_hide_up_to_their_share_of_each_axis():
+    training = make_training("FixMatch", 0)
+    training.begin_epoch()
+    strong = augmented(Batch(training.unlabelled_batch()), training.views[1].current())
+    bands, frames = strong.x.shape[2:]
+    hidden_bands, hidden_frames = ((~strong.visible.any(axis)).sum((1, 2)) for axis in (3, 2))
+    # There are two masks, each of up to a fifth.
+    assert 4 < hidden_bands.max() <= 2 * math.ceil(bands / 5) and frames / 10 < hidden_frames.max() <= 2 * math.ceil(
+        frames / 5
+    )

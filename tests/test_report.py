@@ -17,12 +17,17 @@ from analysis import escaping
 from analysis.analyse import Analysis, Options
 from analysis.figures.strategies import strategies_figure
 from analysis.figures.style import paper_style
-from analysis.outputs import write_outputs
+from analysis.outputs import render_outputs
 from analysis.paper import published
 from benchmarks.made_up import made_up_study
+from sweeps.ownership import OutputFolder
 
 AWKWARD = ["<b>x</b>", "a_b & 50%", "$x$", "=1+1", "地铁", r"[\input{x}]|~^#"]
 TWO_CELLS = ["grid={normalization: [none, MN]}"]
+
+
+def write_outputs(analysis, folder):
+    OutputFolder(folder, print).write(render_outputs(analysis).contents)
 
 
 def visible_text(folder):

@@ -49,7 +49,17 @@ def out(first, tmp_path):
 
 def test_results_have_a_row_per_cell_seed_and_domain(first, corpus):
     out, results = first
-    assert list(results.columns) == ["normalization", "adaptation", "seed", "domain", "n", "accuracy", "macro_accuracy"]
+    assert list(results.columns) == [
+        "normalization",
+        "adaptation",
+        "seed",
+        "domain",
+        "n",
+        "accuracy",
+        "macro_accuracy",
+        "log_loss",
+        "cell",
+    ]
     assert len(results) == 4 * 2 * 5
     assert results[["domain", "n"]][:5].values.tolist() == [
         ["source", 12],

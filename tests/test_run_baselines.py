@@ -74,7 +74,7 @@ def test_every_method_changes_the_predictions_and_its_caveat_is_in_every_table(f
     distinct = {
         predictions(first, cell.label)["probabilities"].tobytes() for cell in cells if not cell.label.startswith("by ")
     }
-    assert len(distinct) == len(cells) - len(RULES) == 19
+    assert len(distinct) == len(cells) - len(RULES) == 20
     for name in ("table.md", "table.csv", "table.tex", "tests.csv", "results.csv", "report.html"):
         assert all(mark in (first / "tiny" / name).read_text() for mark in ("test audio", "oracle", "parallel clips"))
     report = (first / "tiny" / "report.html").read_text()

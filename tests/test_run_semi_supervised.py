@@ -14,6 +14,7 @@ from asc.data import cas
 from asc.data.synthetic import SCENE_LIST, generate_scenes
 from asc.settings import SyntheticSettings
 from sweeps.record import StudyRecord
+from trainables.store import read_history
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 SMALL = {"pretrain.epochs": 2, "finetune.epochs": 4, "finetune.batch": 6, "finetune.lr": 5e-3}
@@ -47,12 +48,18 @@ def test_the_three_systems_get_both_scores_on_true_labels_with_tests_and_figures
     out, results = first
     folder = out / "demo-semi-supervised"
     assert list(results.columns[:5]) == ["model.name", "model.damping", "phase", "seed", "domain"]
-    assert len(results) == 3 * 2 * 2 and set(results["n"]) == {9} and results["macro_accuracy"].mean() > 50
+    assert len(results) == 3 * 3 * 2 and set(results["n"]) == {9} and results["macro_accuracy"].mean() > 50
     table = pd.read_csv(folder / "table.csv", nrows=3)
-    assert list(table.columns) == ["System", "model.damping", "1-acc, finetuned", "2-acc, pseudo_labelled"]
+    assert list(table.columns) == [
+        "System",
+        "model.damping",
+        "1-acc, finetuned",
+        "Control, labelled_only",
+        "2-acc, pseudo_labelled",
+    ]
     damped = results.query("`model.damping` == '0.1' and phase == 'pseudo_labelled'")["macro_accuracy"]
-    assert table.iloc[2, 3].startswith(f"{damped.mean():.1f} ({damped.std():.1f})")
-    tests = pd.read_csv(folder / "tests.csv").query("family == 'along phase'")
+    assert table.iloc[2, 4].startswith(f"{damped.mean():.1f} ({damped.std():.1f})")
+    tests = pd.read_csv(folder / "tests.csv").query("family == 'against the control without unlabelled clips'")
     assert len(tests) == 3 and set(tests["metric"]) == {"macro_accuracy"} and tests["bootstrap_low"].notna().any()
     assert "71 frames (1.42 s) × 32 bands" in (folder / "report.html").read_text()
 
@@ -62,24 +69,32 @@ def test_the_three_systems_get_both_scores_on_true_labels_with_tests_and_figures
     }
     assert [
         len(mlflow_runs(out, level, folder.name)[1]) for level in ("pretrain", "finetune", "pseudolabel", "seed")
-    ] == [6, 12, 6, 12]
+    ] == [6, 18, 6, 18]
     assert {run.data.params.get("receptive_field.frames") for run in mlflow_runs(out, "finetune", folder.name)[1]} == {
         None,
         "71",
     }
 
 
+def test_the_control_goes_on_from_the_first_phase_on_labelled_clips_alone(first):
+    record, stages = StudyRecord.load(first[0] / "demo-semi-supervised"), trainings(first[0])
+    (_, tuned, _), (_, parent, control, _), (*_, second, _) = (next(record.chain_keys(at))[1] for at in range(3))
+    assert parent == tuned and stages[control]["settings"]["finetune"] == stages[second]["settings"]["finetune"]
+    losses = [read_history(first[0] / "store" / "stages" / key)[0]["train_loss"] for key in (tuned, control)]
+    assert losses[1] < losses[0] and stages[control]["weights"] != stages[second]["weights"]
+
+
 def test_an_exported_ensemble_gives_the_evaluation_lists_predictions(first, data, tmp_path):
     folder = first[0] / "demo-semi-supervised"
     sweeps.export(folder, tmp_path / "model", cell="CP-ResNet, model.damping=0.1, pseudo_labelled", ensemble=True)
     predicted = sweeps.predict(tmp_path / "model", sorted(data["data"].parent.glob("scenes/=eval*")))
-    written = pd.read_csv(next(folder.glob("predictions/6-*.csv")))
+    written = pd.read_csv(next(folder.glob("predictions/9-*.csv")))
     assert written["filename"].tolist() == ["'=eval0", "'=eval1", "'=eval2"]
     assert written["scene_label"].tolist() == predicted["label"].tolist()
     np.testing.assert_allclose(written["probability"], predicted["probability"], atol=1e-4)
 
     sweeps.export(folder, tmp_path / "teacher", cell="CP-ResNet, model.damping=0.1, finetuned", seed=1)
-    guessed = pd.read_csv(next(folder.glob("pseudo_labels/6-*.csv")))
+    guessed = pd.read_csv(next(folder.glob("pseudo_labels/9-*.csv")))
     audio = [data["data"].parent / "scenes" / f"{name}.wav" for name in guessed["filename"]]
     assert (
         len(guessed) == 54
@@ -102,22 +117,22 @@ def test_sweeping_fine_tuning_reuses_every_pretraining_and_an_empty_round_is_rep
     cells = [{"finetune.lr": 5e-3} | cell for cell in cells]
     results = sweeps.run("demo-semi-supervised", **data, out=out, seeds=1, overrides=overrides | {"cells": cells})
     new = [stage for key, stage in trainings(out).items() if key not in before]
-    assert {stage["kind"] for stage in new} == {"finetune"} and len(new) == 8
+    assert {stage["kind"] for stage in new} == {"finetune"} and len(new) == 10
     table = (out / "demo-semi-supervised" / "table.csv").read_text()
     assert "No pseudo-label passed pseudo_label.threshold" in table and "of: Never sure" in table
-    assert results.query("`finetune.lr` == '1e+30'")["macro_accuracy"].tolist() == pytest.approx([100 / 3] * 2)
+    assert results.query("`finetune.lr` == '1e+30'")["macro_accuracy"].tolist() == pytest.approx([100 / 3] * 3)
 
     folder = out / "demo-semi-supervised"
-    assert results.query("`data.split` == 'random'")["caveats"].tolist() == ["leaking split"] * 2
+    assert results.query("`data.split` == 'random'")["caveats"].tolist() == ["leaking split"] * 3
     marked = [folder / name for name in ("table.md", "table.tex", "table.csv", "tests.csv", "report.html")]
     assert all("leaking split" in path.read_text() for path in (*marked, *folder.glob("p*/*Leaking*.csv")))
-    assert sum(run.data.tags.get("caveats") == "leaking split" for run in mlflow_runs(out, "seed", folder.name)[1]) == 2
+    assert sum(run.data.tags.get("caveats") == "leaking split" for run in mlflow_runs(out, "seed", folder.name)[1]) == 3
     assert "[leaking split]" in json.dumps(sweeps.compare(folder / "results.csv"))
 
 
 @pytest.mark.usefixtures("in_process")
 def test_fine_tuning_from_a_checkpoint_equals_fine_tuning_from_that_pretraining(out, data, tmp_path):
-    _, (pretraining, tuned, _) = next(StudyRecord.load(out / "demo-semi-supervised").chain_keys(4))
+    _, (pretraining, tuned, _) = next(StudyRecord.load(out / "demo-semi-supervised").chain_keys(6))
     shutil.copy(out / "store" / "stages" / pretraining / "weights.safetensors", tmp_path / "mine.safetensors")
     overrides = ONE_SYSTEM | {
         "name": "own",

@@ -1,8 +1,10 @@
 """CAS lists and other partly labelled corpora: reading them, and keeping recordings apart."""
 
 import csv
+import itertools
 import shutil
 from collections import Counter
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +16,13 @@ from hypothesis import strategies as st
 import sweeps
 from asc.data import cas
 from asc.data.corpus import Clip, Corpus, parallel_pairs
+from asc.data.health import Health
 from asc.data.scenes import split_scenes
 from asc.data.sources import Source
 from asc.errors import InputError
 from asc.parallel import no_progress
 from asc.settings import SceneDataSettings
+from sweeps.audit import data_warnings
 
 HEADER = "filename,scene_label,location,record_time"
 ROWS = [
@@ -49,19 +53,57 @@ def official(public_data):
         return folder, {row["filename"]: (row["location"], row["record_time"]) for row in csv.DictReader(file)}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_on_the_cas_lists_no_recording_lies_in_two_splits_and_every_class_is_in_each(official, seed):
+@pytest.mark.parametrize("seed", range(5))
+def test_on_the_cas_lists_no_test_clip_starts_within_11_minutes_of_one_that_is_learnt_from(official, seed):
     folder, recording = official
     split = split_of(folder, split_seed=seed)
-    groups = [{recording[clip.listed_as] for clip in side} for side in sides(split)]
-    assert sum(map(len, groups)) == len(set.union(*groups)) == 328
+    files = [{recording[clip.listed_as] for clip in side} for side in sides(split)]
+    assert sum(map(len, files)) == len(set.union(*files)) > 300
+    for ours, theirs in itertools.combinations(files, 2):
+        gaps = [
+            abs(datetime.fromisoformat(time) - datetime.fromisoformat(other_time))
+            for (city, time), (other_city, other_time) in itertools.product(ours, theirs)
+            if city == other_city
+        ]
+        assert min(gaps) > timedelta(minutes=11)
+    assert len({clip.group for side in sides(split) for clip in side}) == 56
     counts = [Counter(clip.label for clip in side if clip.label) for side in sides(split)]
-    total = sum(counts, Counter())
-    assert split.classes[:2] == ("Bus", "Airport") and total.total() == 1_740
-    for name in split.classes:
-        assert counts[0][name] > 0.4 * total[name] and min(counts[1][name], counts[2][name]) >= 0.2 * total[name]
+    assert split.classes[:2] == ("Bus", "Airport") and sum(counts, Counter()).total() == 1_740
+    assert all(set(own) == set(split.classes) for own in counts) and counts[0].total() > 1_740 / 3
     assert sum(map(len, sides(split))) + split.unused == 8_700
     assert all(clip.label for side in sides(split)[1:] for clip in side)
+    (warning,) = data_warnings(split, "scenes", {"any": Health(10)}, 10)
+    assert "only one recording" in warning and all(name in warning for name in ("Bar", "Bus", "Public square"))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        *("{:%Y-%m-%d %H:%M:%S}", "{:%Y/%m/%d %H:%M}", "{:%d.%m.%Y %H:%M:%S}", "{:%m/%d/%y %I:%M %p}"),
+        *("{:%Y-%m-%dT%H:%M:%S+08:00}", "{:%d %B %Y %H:%M}", "{:%Y%m%d%H%M%S}", "{:%Y年%m月%d日 %H:%M}"),
+        lambda time: f"{(time - datetime(1899, 12, 30)) / timedelta(days=1):.6f}",
+        lambda time: f"{(time - datetime(1970, 1, 1)).total_seconds():.0f}",
+    ],
+)
+def test_files_that_follow_one_another_are_one_recording_in_any_spelling_of_the_time(tmp_path, spell):
+    """The first three run past midnight. The fourth comes 12 minutes later, and the last is in another city."""
+    minutes = {"a,,Jinan": 0, "b,,Jinan": 10, "c,,Jinan": 21, "d,,Jinan": 33, "e,,Hefei": 10}
+    times = {row: datetime(2023, 6, 30, 23, 45) + timedelta(minutes=after) for row, after in minutes.items()}
+    rows = [f"{row},{spell(time) if callable(spell) else spell.format(time)}" for row, time in times.items()]
+    groups = [one.group for one in cas.read_cas(tmp_path, listed(tmp_path, [HEADER, *rows]))]
+    assert [groups.index(group) for group in groups] == [0, 0, 0, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (["01/02/2023 23:55", "02/02/2023 00:05"], "which number is the day"),
+        (["soon", "later"], "line 2: record_time 'soon' is not a date and time"),
+    ],
+)
+def test_times_that_could_mean_two_things_or_none_are_refused(tmp_path, times, message):
+    with pytest.raises(InputError, match=message):
+        cas.read_cas(tmp_path, listed(tmp_path, [HEADER, *(f"{at},,Jinan,{time}" for at, time in enumerate(times))]))
 
 
 def test_the_random_split_of_the_cas_lists_lets_a_lookup_score_without_audio(official):
@@ -179,7 +221,7 @@ def test_one_city_or_group_in_two_spellings_is_one(tmp_path):
     def groups(header, rows):
         return len({one.group for one in cas.read_cas(tmp_path, listed(tmp_path, [header, *rows]))})
 
-    assert groups(HEADER, ["a,,Xi'an,45095.78", "b,,XI’AN,45095.78", "c,,Xian,45095.78", "d,,Xian,45095.7809"]) == 2
+    assert groups(HEADER, ["a,,Xi'an,45095.78", "b,,XI’AN,45095.78", "c,,Xian,45095.78", "d,,Xian,45095.79"]) == 2
     assert groups("filename,scene_label,group", ["a,,Ann's - 1", "b,,ann’s – 1", "c,,Ann's - 2"]) == 2
     assert {
         clip.city

@@ -7,6 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from analysis.stats.families import declared_families
 from asc.errors import InputError
 from sweeps.graph import build_graph, unchecked_keys
 from sweeps.grid import load_study
@@ -54,7 +55,7 @@ def test_optuna_homes_in_and_halving_gives_the_better_candidates_more_seeds(tmp_
     assert final.design.cells[0].label == "Reference, model.damping=0.1, model.rho=4, finetuned"
     (tmp_path / "winner.yaml").write_text(searching.journal.winning_study)
     written = build_graph(load_study(tmp_path / "winner.yaml"), unchecked_keys, "fp32")
-    assert written.chains == final.chains[2:] and written.design.seeds == [0, 1, 2]
+    assert written.chains == final.chains[3:] and written.design.seeds == [0, 1, 2]
 
 
 @pytest.mark.parametrize("sampler", ["optuna", "random", "grid"])
@@ -146,3 +147,24 @@ def test_a_drawn_value_lies_in_its_range_and_near_its_share(low, ratio, log, sha
 def test_bad_searches_are_named(override, message):
     with pytest.raises(InputError, match=message):
         load_study("damping", None, [override])
+
+
+@pytest.mark.parametrize("reference", ["none", "pseudo-label"])
+def test_a_winner_that_ends_in_another_phase_is_tested_against_the_reference(reference, tmp_path):
+    winner = "none" if reference != "none" else "FixMatch"
+    space = f"search.space={{semi_supervised: {{choice: [{winner}]}}}}"
+    searching, _ = search(tmp_path, space, "search.budget=1", f"semi_supervised={reference}")
+    design = build_graph(searching.final_study(), unchecked_keys, "fp32").design
+    (family,) = declared_families(design, design.comparisons)
+    (pair,) = family.margins
+    phases = [design.cells[at].axes["phase"] for at in pair]
+    assert phases == (["finetuned", "pseudo_labelled"] if winner == "none" else ["pseudo_labelled", "finetuned"])
+
+
+@pytest.mark.parametrize(
+    ("recipe", "name"), [("semi-supervised", "data.validation_share"), ("adaptation", "data.holdout")]
+)
+def test_a_search_cannot_range_over_what_chooses_its_validation_clips(recipe, name, tmp_path):
+    (tmp_path / "study.yaml").write_text(f"recipe: {recipe}\nsearch.space.{name}.uniform: [0.1, 0.3]")
+    with pytest.raises(InputError, match=f"{name} chooses the test clips or the validation clips"):
+        load_study(tmp_path / "study.yaml")

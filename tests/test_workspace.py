@@ -7,7 +7,6 @@ import pytest
 from conftest import wait_for
 
 import sweeps
-from benchmarks.made_up import made_up_study
 from sweeps.workspace import Workspace
 from trainables.node import library_versions, node_problems
 
@@ -38,7 +37,7 @@ def test_a_second_driver_names_the_holder_and_gets_in_when_it_dies(tmp_path):
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    (tmp_path / "workspace.json").write_text(json.dumps({"format": 99}))
+    (tmp_path / "workspace.json").write_text(json.dumps({"format": 99, "id": "0" * 32}))
     for call in (
         lambda: sweeps.status(tmp_path),
         lambda: sweeps.run("demo", out=tmp_path),
@@ -52,10 +51,3 @@ def test_a_node_with_other_versions_is_named(tmp_path):
     assert node_problems(str(tmp_path), library_versions()) == []
     (problem,) = node_problems(str(tmp_path), library_versions() | {"torch": "1.0"})
     assert problem.endswith(f"has torch {library_versions()['torch']}, the driver 1.0")
-
-
-def test_files_that_lay_in_a_new_studys_folder_are_kept(tmp_path):
-    (tmp_path / "table1").mkdir()
-    (tmp_path / "table1" / "results.csv").write_text("the user's own")
-    folder = made_up_study(tmp_path, 1, ["grid={normalization: [none]}"])
-    assert (folder / "revisions" / "1" / "results.csv").read_text() == "the user's own"

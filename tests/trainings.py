@@ -42,7 +42,7 @@ MODELS = {
 CLASSES = 3
 # Every method, and every network, at least once.
 EVERY_METHOD = [
-    *("pretrain", "ADA", "CADA", "DANN", "CORAL ResNorm", "MMD cp-resnet", "AdaBN", "TENT"),
+    *("pretrain", "ADA", "CADA", "DANN", "CORAL ResNorm", "MMD cp-resnet", "control", "AdaBN", "TENT"),
     *("augmented cp-resnet", "augmented se-trans", "finetune cp-resnet", "FixMatch cp-resnet", "MeanTeacher se-trans"),
 ]
 

@@ -18,7 +18,9 @@ from trainables.training import train_members
 
 def adapt(pack: Pack, spec: AdaptSpec) -> Work:
     inputs, entry = Inputs(pack, spec.precision), adaptation_entry(spec.adaptation)
-    method = load_object(spec.adaptation, inputs.store.code(spec.method_code)) if spec.method_code else entry.load()
+    method = (
+        load_object(spec.adaptation, inputs.store.checked_code(spec.method_code)) if spec.method_code else entry.load()
+    )
     training_class = partial(JointAdaptation, method) if entry.is_loss else method
     watched = {
         name: [inputs.clips({device: own}, spec.watch) for device, own in rows.items()]

@@ -4,6 +4,7 @@ import gc
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 import torch
 
 from asc.engine.memory import free_bytes, in_host_memory
@@ -31,6 +32,11 @@ def features_for(folder: Path, gpus: float) -> Features:
         gc.collect()
         array = load_features(folder)
         if array.nbytes > LARGEST_SHARE_OF_CARD * free_bytes(gpus):
+            if array.nbytes > (available := psutil.virtual_memory().available):
+                raise MemoryError(
+                    f"The features need {array.nbytes / 1e9:.1f} GB, which is too much for the GPU, and the host has "
+                    f"{available / 1e9:.1f} GB available."
+                )
             _on_gpu[folder] = Features(in_host_memory(array), fed_from_host=True)
         else:
             _on_gpu[folder] = Features(torch.from_numpy(array).cuda())

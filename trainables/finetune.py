@@ -13,7 +13,7 @@ from asc.methods.finetuning import Finetuning, with_pseudo_labels
 from asc.models.weights import transfer
 from trainables.inputs import Inputs
 from trainables.stages import FinetuneSpec, Member, Pack, Work
-from trainables.store import PREDICTIONS, WEIGHTS
+from trainables.store import PREDICTIONS
 from trainables.training import train_members
 
 
@@ -28,7 +28,7 @@ def finetune(pack: Pack, spec: FinetuneSpec) -> Work:
         if origin := inputs.store.ancestor(member.parent, "finetune" if continues else "pretrain"):
             return inputs.stored(origin)
         checkpoint = spec.finetune.checkpoint
-        return load_file(inputs.store.imported(checkpoint) / WEIGHTS) if checkpoint else {}
+        return load_file(inputs.store.checked_weights(checkpoint)) if checkpoint else {}
 
     def make(weights: Weights, clips: LabelledClips, member: Member, backend: Backend) -> Training:
         model = inputs.fresh_model(member)

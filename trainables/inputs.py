@@ -58,7 +58,7 @@ class Inputs:
 
     def new_model(self) -> Network:
         spec = self.pack.spec
-        code = self.store.code(spec.model_code) if spec.model_code else None
+        code = self.store.checked_code(spec.model_code) if spec.model_code else None
         return build_network(spec.model, spec.features, len(self.index.classes), code)
 
     def fresh_model(self, member: Member) -> Network:

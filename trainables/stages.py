@@ -111,13 +111,13 @@ class FinetuneSpec(BaseSpec):
     finetune: FinetuneSettings
     """Its checkpoint is named by its content."""
     method: str = "none"
-    """How unlabelled clips are used."""
+    """How unlabelled clips are used. `labelled-only` goes on from a fine-tuning without them."""
     restart: bool = False
     consistency: ConsistencySettings = ConsistencySettings()
 
     @property
     def reads(self) -> tuple[Part, ...]:
-        return ("source",) if self.method == "none" else ("source", "target")
+        return ("source",) if self.method in ("none", "labelled-only") else ("source", "target")
 
     @property
     def epochs(self) -> int:

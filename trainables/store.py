@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -13,11 +14,20 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from asc.digest import file_digest
+from asc.digest import digest, file_digest
+from asc.errors import InputError
+from asc.usercode import read_sources
 from trainables.stages import Kind
 
 RECORD, HISTORY = "stage.json", "history.jsonl"
 WEIGHTS, PREDICTIONS = "weights.safetensors", "predictions.safetensors"
+KEY = "[0-9a-f]{24}"
+# The store names all that it writes after a hash. Anything else in it is someone else's, and is left alone.
+ENTRY_NAMES = {
+    "checkpoints": rf"{KEY}\.(checkpoint|predictions)|\.{KEY}\.checkpoint\.[0-9a-f]{{8}}",
+    "failures": rf"{KEY}\.txt",
+    "drafts": rf"({KEY}|run|mlflow|removed)\.[0-9a-f]{{8}}",
+}
 
 
 class StoredFile(BaseModel):
@@ -64,6 +74,14 @@ class Store:
     def code(self, key: str) -> Path:
         return self.root / "code" / key
 
+    def checked_code(self, key: str) -> Path:
+        folder = self.code(key)
+        return _unchanged(folder, digest(read_sources(folder)) == key)
+
+    def checked_weights(self, key: str) -> Path:
+        path = self.imported(key) / WEIGHTS
+        return _unchanged(path, path.is_file() and digest([file_digest(path)]) == key)
+
     def imported(self, key: str) -> Path:
         """Holds a user's own weights."""
         return self.root / "imported" / key
@@ -76,7 +94,7 @@ class Store:
         return self.root / "checkpoints" / f"{key}.predictions"
 
     def finished(self) -> set[str]:
-        return set(self._names("stages"))
+        return {path.name for path in self.entries("stages")}
 
     def record(self, key: str) -> StageRecord:
         return StageRecord.model_validate_json((self.stage(key) / RECORD).read_bytes())
@@ -115,16 +133,17 @@ class Store:
 
     def drafts(self) -> dict[str, Path]:
         """Unfinished folders, by the key that each is to get."""
-        return {name.partition(".")[0]: self.root / "drafts" / name for name in self._names("drafts")}
+        return {path.stem: path for path in self.entries("drafts")}
 
     def open_draft(self, key: str) -> Path:
         draft = self.root / "drafts" / f"{key}.{uuid.uuid4().hex[:8]}"
         draft.mkdir(parents=True)
         return draft
 
-    def discard_drafts(self, key: str = "*") -> None:
-        for draft in self.root.glob(f"drafts/{key}.*"):
-            shutil.rmtree(draft, ignore_errors=True)
+    def discard_drafts(self, key: str | None = None) -> None:
+        for draft in self.entries("drafts"):
+            if key in (None, draft.stem):
+                shutil.rmtree(draft, ignore_errors=True)
 
     def publish(self, draft: Path, destination: Path) -> None:
         for path in draft.rglob("*"):
@@ -151,7 +170,7 @@ class Store:
 
     def failures(self) -> dict[str, str]:
         """Why stages failed when they were last tried. A failure is no result: the next run tries again."""
-        paths = self.root.glob("failures/*.txt")
+        paths = self.entries("failures")
         return {path.stem: path.read_text(encoding="utf-8") for path in paths if not self.stage(path.stem).exists()}
 
     def record_failure(self, key: str, error: str) -> None:
@@ -160,9 +179,20 @@ class Store:
     def forget_failure(self, key: str) -> None:
         (self.root / "failures" / f"{key}.txt").unlink(missing_ok=True)
 
-    def _names(self, section: str) -> list[str]:
-        folder = self.root / section
-        return [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    def entries(self, section: str) -> list[Path]:
+        """Lists what the store itself has put into one of its folders."""
+        folder, ours = self.root / section, re.compile(ENTRY_NAMES.get(section, KEY))
+        return [path for path in folder.iterdir() if ours.fullmatch(path.name)] if folder.is_dir() else []
+
+
+def _unchanged(copy: Path, matches_its_key: bool) -> Path:
+    if not matches_its_key:
+        folder = copy.parent if copy.name == WEIGHTS else copy
+        raise InputError(
+            f"{folder} is the store's copy of your files, and has been changed, so results would be stored under the "
+            "wrong name. Make any edit in your own files, and delete that folder."
+        )
+    return copy
 
 
 def describe_files(folder: Path) -> dict[str, StoredFile]:

@@ -3,11 +3,13 @@
 import errno
 import time
 import traceback
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 from ray import tune
 
+from trainables.crashes import crash_log
 from trainables.node import UnfitNode, node_problems
 from trainables.process import tune_process
 from trainables.stages import Pack, Work
@@ -37,6 +39,7 @@ class PackTrial(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self.cleanup()
         self._pack = Pack.model_validate_json(config["pack"])
+        self._trial = config["trial"]
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
@@ -61,7 +64,10 @@ class PackTrial(tune.Trainable):
             done = self._advance(report)
         except UnfitNode as unfit:
             report.unfit, done = unfit.problems, True
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            # On SIGTERM, Ray's handler raises SystemExit in whatever code is running.
+            if any(frame.name == "sigterm_handler" for frame in traceback.extract_tb(error.__traceback__)):
+                raise
             # After a device-side fault, this process's GPU context is lost for good.
             if type(error).__name__ == "AcceleratorError":
                 raise
@@ -70,15 +76,15 @@ class PackTrial(tune.Trainable):
         return {"report": report.model_dump_json(), "done": done}
 
     def _advance(self, report: Report) -> bool:
-        if self._work is None:
-            # A node may have joined since the check before launch.
-            if problems := node_problems(self._pack.marker, self._pack.versions):
-                raise UnfitNode(problems)
-            self._work = self.start(self._pack)
-        deadline = time.monotonic() + REPORT_SECONDS
-        for headway in self._work:
-            report.epochs |= headway.epochs
-            report.notices |= headway.notices
-            if time.monotonic() > deadline:
-                return False
+        # A node may have joined since the check before launch.
+        if self._work is None and (problems := node_problems(self._pack.marker, self._pack.versions)):
+            raise UnfitNode(problems)
+        with crash_log(Path(self._pack.marker), self._trial):
+            self._work = self._work or self.start(self._pack)
+            deadline = time.monotonic() + REPORT_SECONDS
+            for headway in self._work:
+                report.epochs |= headway.epochs
+                report.notices |= headway.notices
+                if time.monotonic() > deadline:
+                    return False
         return True

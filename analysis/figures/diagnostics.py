@@ -25,7 +25,7 @@ def confusion_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
     cells = [at for at in chosen if at is not None and at in analysis.counts]
     if not cells:
         return None
-    per_row = 2 if phased and len(cells) <= 6 else 3
+    per_row = 2 if phased and len(cells) <= 6 and len(analysis.columns) < 3 else 3
     figure, grid = panels(len(cells), per_row, 2.4 if len(cells) > 2 else 3.0, analysis.figure_notes)
     for place, (axes, at) in enumerate(zip(grid, cells, strict=True)):
         leftmost = place % per_row == 0

@@ -30,7 +30,7 @@ def best_set(name: str, arms: dict[int, Arm], paired: bool, summarised: bool, si
     others = [cell for cell in eligible if cell != top]
     # With the top cell first, its own tests lead the list.
     adjusted = holm(_all_pairs([eligible[cell] for cell in (top, *others)], paired))
-    contrasts = [contrast(eligible[top], eligible[cell], paired, summarised=summarised) for cell in others]
+    contrasts = [contrast(eligible[top], eligible[cell], paired, summarised=summarised, sign=sign) for cell in others]
     bold = set()
     for cell, one, p_holm in zip(others, contrasts, adjusted, strict=False):
         one.family, one.family_size = f"best of {name}", len(adjusted)

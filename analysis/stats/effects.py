@@ -10,7 +10,7 @@ from analysis.stats.ttests import Contrast, as_family, contrast
 FAMILY = "effect of each axis"
 
 
-def axis_effects(design: Design, arms: list[Arm]) -> list[Contrast]:
+def axis_effects(design: Design, arms: list[Arm], sign: int = 1) -> list[Contrast]:
     """A paired test on each seed's mean difference, over the pairs of cells that are complete."""
     matcher, effects = Matcher(design), []
     for axis in design.axes:
@@ -22,7 +22,7 @@ def axis_effects(design: Design, arms: list[Arm]) -> list[Contrast]:
             for value, cells in zip(values, zip(*pairs, strict=True), strict=True):
                 marks = dict.fromkeys(f" [{mark}]" for at in cells for mark in design.cells[at].marks)
                 sides.append(_average(f"{axis}={value}{''.join(marks)}", [arms[at] for at in cells]))
-            effect = contrast(sides[0], sides[1], paired=True)
+            effect = contrast(sides[0], sides[1], paired=True, sign=sign)
             effect.note = "; ".join(
                 filter(None, [f"mean of {len(pairs)} of {len(matched)} matched pairs", effect.note])
             )

@@ -63,8 +63,13 @@ class Contrast:
         return self.p_equivalent_holm is not None and self.p_equivalent_holm < ALPHA
 
 
-def contrast(a: Arm, b: Arm, paired: bool, margin: float | None = None, summarised: bool = False) -> Contrast:
+def contrast(
+    a: Arm, b: Arm, paired: bool, margin: float | None = None, summarised: bool = False, sign: int = 1
+) -> Contrast:
+    """`sign` is -1 if the lower score wins."""
     result = _test(a, b, paired, margin, summarised)
+    if sign < 0 and result.win_rate is not None:
+        result.win_rate = 1 - result.win_rate
     notes = [result.note] if result.note else []
     if dropped := sorted({*a.missing, *b.missing}):
         notes.append(f"incomplete: no score for {seed_list(dropped)}")

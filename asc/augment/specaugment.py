@@ -12,13 +12,16 @@ from asc.augment.chain import Augmentation, Batch, Draws, Order
 @dataclass(frozen=True)
 class SpecAugment(Augmentation):
     masks: int
-    width: int
+    width: int | tuple[int, int]
+    """The most that one mask hides: of either axis, or of the bands and of the frames."""
     sizes: tuple[int, int]
     """Bands and frames."""
 
     def draw(self, random: np.random.Generator, order: Order) -> Draws:
         sizes = np.array(self.sizes)[:, None]
-        widths = random.integers(np.minimum(self.width, sizes) + 1, size=(*order.shape, 2, self.masks))
+        widths = random.integers(
+            np.minimum(np.reshape(self.width, (-1, 1)), sizes) + 1, size=(*order.shape, 2, self.masks)
+        )
         starts = random.integers(sizes - widths + 1)
         return starts, starts + widths
 

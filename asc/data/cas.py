@@ -1,7 +1,6 @@
 """Lists in the form of CAS 2023: those of the ICME 2024 challenge, with recording groups from APSIPA 2025's."""
 
 import posixpath
-import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from asc.data.corpus import AUDIO_SUFFIXES, audio_files
 from asc.data.listing import Recording, folded_name, group_name, one_spelling_per_label, place_name
 from asc.data.tables import read_table
+from asc.data.times import recording_groups
 from asc.errors import InputError
 
 CLASSES = (
@@ -46,10 +46,12 @@ def read_cas(root: Path, listing: Path) -> list[Recording]:
         found = [own] if own in located[_stem(name)] else located[_stem(name)]
         if len(found) > 1:
             raise InputError(f"{name} of {listing.name} could be any of these files. Keep one:", found)
-        return found[0] if found else f"{_stem(name)}.wav"
+        return found[0] if found else _identity(name)
 
     recordings = [
-        Recording(path_of(name), DEVICE, label or None, None, *places.get(_stem(name), (None, None)), name)
+        Recording(
+            path_of(name), DEVICE, label or None, None, *places.get(_stem(name), (None, None)), name, _identity(name)
+        )
         for name, label in zip(columns["filename"], columns["scene_label"], strict=True)
     ]
     official = {folded_name(name): name for name in CLASSES}
@@ -65,7 +67,10 @@ def read_cas(root: Path, listing: Path) -> list[Recording]:
         names = _read(evaluation, {"filename"})[1]["filename"]
         # Its audio is a download of its own, which many users will not have.
         if any(located[_stem(name)] for name in names):
-            recordings += [Recording(path_of(name), DEVICE, None, "test", listed_as=name) for name in names]
+            recordings += [
+                Recording(path_of(name), DEVICE, None, "test", listed_as=name, identity=_identity(name))
+                for name in names
+            ]
     return recordings
 
 
@@ -88,32 +93,17 @@ def _places(path: Path, lines: list[int], columns: Columns) -> dict[str, tuple[s
     cities = [place_name(city) for city in columns.get("location", columns.get("city", blank))]
     groups = [group_name(group) for group in columns.get("group", blank)]
     if groups == blank and "record_time" in columns:
-        times = _comparable_times(path, lines, columns["record_time"])
-        groups = [
-            f"{city} {time}" if time and (city or cities == blank) else ""
-            for city, time in zip(cities, times, strict=True)
-        ]
+        times, has_cities = columns["record_time"], any(cities)
+        placed = [time if city or not has_cities else "" for city, time in zip(cities, times, strict=True)]
+        groups = recording_groups(path, lines, cities, placed)
     if groups == blank:
         return {}
     rows = zip(columns["filename"], groups, cities, strict=True)
     return {_stem(name): (group or None, city or None) for name, group, city in rows}
 
 
-def _comparable_times(path: Path, lines: list[int], times: list[str]) -> list[str]:
-    """They are only compared, so any spelling serves, as long as the list keeps to one."""
-    line_of_form: dict[str, int] = {}
-    for line, time in zip(lines, times, strict=True):
-        if time:
-            form = re.sub(r"[^\W\d]+", "a", re.sub(r"\d{1,2}", "0", time))
-            # A spreadsheet's day numbers have any number of decimals.
-            line_of_form.setdefault("0" if re.fullmatch(r"0+([.,]0+)?", form) else form, line)
-    if len(line_of_form) > 1:
-        first, second, *_ = line_of_form.values()
-        raise InputError(
-            f"{path}: record_time is written one way on line {first} and another on line {second}, so clips of one "
-            "recording could be taken for two. Write all times alike."
-        )
-    return [re.sub(r"\d+", lambda number: str(int(number[0])), time.casefold()) for time in times]
+def _identity(name: str) -> str:
+    return f"{_stem(name)}.wav"
 
 
 def _stem(name: str) -> str:

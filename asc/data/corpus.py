@@ -1,6 +1,6 @@
 """A corpus as its lists describe it, before any protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -27,10 +27,23 @@ class Clip:
     city: str = ""
     listed_as: str = ""
     """Its name in a list that gives no paths."""
+    identity: str = ""
+    """Its file's name wherever the corpus lies, if that is not its path."""
+    order: int = 0
+    """Its place in a written split."""
 
     @property
     def name(self) -> str:
         return f"{self.path}#{self.cut}" if self.cut else self.path
+
+    @property
+    def portable_name(self) -> str:
+        """Draws and orders use this, so that they do not change when the files or their list are moved."""
+        return (self.identity or self.path) + (f"#{self.cut}" if self.cut else "")
+
+
+def in_order(clips: Iterable[Clip]) -> list[Clip]:
+    return sorted(clips, key=lambda clip: (clip.order, clip.identity or clip.path, clip.cut))
 
 
 @dataclass(frozen=True)

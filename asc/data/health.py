@@ -58,8 +58,8 @@ def refuse_faults(root: Path, faults: Mapping[str, str | None]) -> None:
 
 def refuse_leaks(corpus: Corpus, hashes: Mapping[str, str]) -> None:
     """Two silent files are equal without either telling anything about the other."""
-    trained = {hashes[clip.path]: clip.path for clip in (*corpus.train, *corpus.validation)}
-    leaked = {clip.path: trained[hashes[clip.path]] for clip in corpus.test if hashes[clip.path] in trained}
+    trained = {(hashes[clip.path], clip.cut): clip.path for clip in (*corpus.train, *corpus.validation)}
+    leaked = {clip.path: twin for clip in corpus.test if (twin := trained.get((hashes[clip.path], clip.cut)))}
     if lines := [
         f"{path} = {twin}" for path, twin in leaked.items() if not examine_file(corpus.root / path, True).silent
     ]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from asc.data.corpus import Clip, Corpus
+from asc.data.corpus import Clip, Corpus, in_order
 from asc.digest import digest
 from asc.errors import InputError
 from asc.settings import DataSettings
@@ -57,11 +57,16 @@ class Split:
 
 
 def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
+    if settings.holdout_by == "group":
+        corpus = replace(corpus, train=tuple(replace(clip, segment=clip.group) for clip in corpus.train))
     listed, given, tested = map(_by_device, (corpus.train, corpus.validation, corpus.test))
     source, targets = _choose_devices(listed, tested, settings)
 
     labelled = [clip for clip in listed[source] if clip.label is not None]
-    parallel = {clip.moment for device in targets for clip in listed.get(device, ())}
+    # A written split has dropped what it was to drop, and has its validation clips apart.
+    written = any(clip.order for clip in labelled)
+    sides = (listed, given) if written else (listed,)
+    parallel = {clip.moment for side in sides for device in targets for clip in side.get(device, ())}
     kept = [clip for clip in labelled if clip.moment not in parallel]
     lost = sorted({str(clip.label) for clip in labelled} - {clip.label for clip in kept})
     if lost and settings.keep_parallel is False:
@@ -70,13 +75,9 @@ def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
             "Set data.keep_parallel to true to keep them."
         )
     parallel_clips = len(labelled) - len(kept)
-    if lost or settings.keep_parallel is True:
+    if lost or settings.keep_parallel is True or (written and settings.keep_parallel == "auto"):
         kept = labelled
-    test = {
-        device: sorted(tested[device], key=lambda c: (c.path, c.cut))
-        for device in (source, *targets)
-        if device in tested
-    }
+    test = {device: in_order(tested[device]) for device in (source, *targets) if device in tested}
     classes = _classes(kept, [*given.get(source, ()), *(clip for clips in test.values() for clip in clips)])
 
     train, validation = {}, {}
@@ -146,7 +147,10 @@ def _classes(trained: list[Clip], scored: list[Clip]) -> tuple[str, ...]:
 
 def _shuffled(clips: list[Clip], seed: int) -> list[Clip]:
     """An order that follows neither the list nor the label at the start of each file name."""
-    return sorted(clips, key=lambda clip: (digest(seed, clip.segment), clip.moment.partition("-")[2], clip.name))
+    return sorted(
+        clips,
+        key=lambda clip: (clip.order, digest(seed, clip.segment), clip.moment.partition("-")[2], clip.portable_name),
+    )
 
 
 def _hold_out(clips: list[Clip], share: Fraction) -> tuple[list[Clip], list[Clip]]:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,27 +19,43 @@ def cut_recordings(
     root: Path, recordings: list[Recording], durations: Mapping[str, float] | None, seconds: float
 ) -> Corpus:
     """On the sides that the list gives, or all on the training side. With no durations, a recording is one clip."""
-    sides: dict[str | None, list[Clip]] = defaultdict(list)
-    for one, unit in zip(recordings, _units(recordings), strict=True):
-        for cut in range(count_cuts(durations[one.path], seconds) if durations else 1):
-            group = unit if one.group else ""
-            clip = Clip(
-                one.path,
-                one.device,
-                one.label,
-                f"{_moment(one)}#{cut}",
-                unit,
-                group,
-                cut,
-                one.city or "",
-                one.listed_as,
-            )
-            sides[one.split or "train"].append(clip)
+    clips = as_clips(recordings, lambda one: range(count_cuts(durations[one.path], seconds) if durations else 1))
     groups = [
         {one.group for one in recordings if one.group and (one.split == "test") == tested} for tested in (False, True)
     ]
     if shared := sorted(groups[0] & groups[1]):
         raise InputError("These groups have clips in both training and test, which would inflate every score:", shared)
+    return by_side(root, clips)
+
+
+def as_clips(
+    recordings: list[Recording], cuts_of: Callable[[Recording], Iterable[int]]
+) -> list[tuple[Recording, Clip]]:
+    return [
+        (
+            one,
+            Clip(
+                path=one.path,
+                device=one.device,
+                label=one.label,
+                moment=f"{_moment(one)}#{cut}",
+                segment=unit,
+                group=unit if one.group else "",
+                cut=cut,
+                city=one.city or "",
+                listed_as=one.listed_as,
+                identity=one.identity,
+            ),
+        )
+        for one, unit in zip(recordings, _units(recordings), strict=True)
+        for cut in cuts_of(one)
+    ]
+
+
+def by_side(root: Path, clips: Iterable[tuple[Recording, Clip]]) -> Corpus:
+    sides: dict[str, list[Clip]] = defaultdict(list)
+    for one, clip in clips:
+        sides[one.split or "train"].append(clip)
     return Corpus(root, tuple(sides["train"]), tuple(sides["test"]), tuple(sides["validation"]))
 
 
@@ -62,7 +78,7 @@ def make_corpus(
 
 def _moment(recording: Recording) -> str:
     """Recordings are parallel when their paths differ only in the device's name and the file type."""
-    stem = posixpath.splitext(recording.path)[0].casefold()
+    stem = posixpath.splitext(recording.identity or recording.path)[0].casefold()
     folders, name = posixpath.split(stem)
     device = re.escape(recording.device)
     # In a file name only at either end: a device `a` must not match inside `take-a-2`.

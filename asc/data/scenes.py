@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from asc.data.cas import CLASSES
-from asc.data.corpus import Clip, Corpus
+from asc.data.corpus import Clip, Corpus, in_order
 from asc.data.listing import place_name
 from asc.data.protocol import Split
 from asc.digest import digest
@@ -35,7 +35,7 @@ def split_scenes(corpus: Corpus, settings: SceneDataSettings) -> Split:
         train, validation = _apart(train, unit, _fill(train, unit, totals, share, settings.split_seed, spare=1))
 
     labelled, validated, scored = (
-        _sorted([c for c in clips if c.label is not None]) for clips in (train, validation, test)
+        in_order([c for c in clips if c.label is not None]) for clips in (train, validation, test)
     )
     classes = _classes(totals)
     own_test_set = settings.split == "city" or any(clip.label for clip in corpus.test)
@@ -46,7 +46,7 @@ def split_scenes(corpus: Corpus, settings: SceneDataSettings) -> Split:
                 f"data.split ({settings.split}) leaves the {part} set no labelled clip of {', '.join(absent)}. Each "
                 "class needs labelled clips of at least three recordings, with one outside the test set."
             )
-    unlabelled = _sorted([clip for clip in train if clip.label is None])
+    unlabelled = in_order([clip for clip in train if clip.label is None])
     listed = [clip for clip in corpus.test if clip.label is None]
     used = sum(map(len, (labelled, unlabelled, validated, scored, listed)))
     return Split(
@@ -62,7 +62,7 @@ def split_scenes(corpus: Corpus, settings: SceneDataSettings) -> Split:
 
 def split_pretraining(corpus: Corpus, source: str | None) -> Split:
     """Every labelled clip of the training list, whatever its device."""
-    clips = _sorted([clip for clip in corpus.train if clip.label is not None])
+    clips = in_order([clip for clip in corpus.train if clip.label is not None])
     devices, labels = Counter(clip.device for clip in clips), Counter(clip.label for clip in clips)
     if source is not None and source not in devices:
         raise InputError(f"data.source: --pretrain-data has no device {source!r}. It has {', '.join(sorted(devices))}.")
@@ -76,7 +76,7 @@ def _unit(clips: Sequence[Clip], settings: SceneDataSettings, own_split: bool) -
     if own_split and settings.split != "group":
         raise InputError(f"data.split is {settings.split}, but the corpus has a test set of its own. Leave one out.")
     if settings.split == "random":
-        return lambda clip: clip.name
+        return lambda clip: clip.portable_name
     ungrouped = [clip.name for clip in clips if not clip.group]
     if ungrouped and not own_split:
         extent = (
@@ -100,22 +100,33 @@ def _unit(clips: Sequence[Clip], settings: SceneDataSettings, own_split: bool) -
 
 
 def _fill(clips: Sequence[Clip], unit: Unit, totals: Counter[str], share: float, seed: int, spare: int) -> set[str]:
-    """Whole units until each class has its share, but never one of a class's last `spare` units."""
+    """Takes whole units until each class has its share, but never one of a class's last `spare` units.
+
+    It passes over a unit that would give a class over twice its share, unless the class would then have none.
+    """
     units: dict[str, Counter[str]] = defaultdict(Counter)
     for clip in clips:
         if clip.label is not None:
             units[unit(clip)][clip.label] += 1
     left = Counter(label for counts in units.values() for label in counts)
     taken: Counter[str] = Counter()
-    chosen = set()
-    for name in sorted(units, key=lambda name: digest(seed, name)):
-        labels = units[name]
-        if any(taken[label] < share * totals[label] - 1e-9 for label in labels) and all(
-            left[label] > spare for label in labels
-        ):
+    chosen: set[str] = set()
+
+    def take(name: str) -> None:
+        if all(left[label] > spare for label in units[name]):
             chosen.add(name)
-            taken.update(labels)
-            left.subtract(list(labels))
+            taken.update(units[name])
+            left.subtract(list(units[name]))
+
+    order = sorted(units, key=lambda name: digest(seed, name))
+    for name in order:
+        short = any(taken[label] < share * totals[label] - 1e-9 for label in units[name])
+        # One long recording can be most of a class, and is then of more use in training.
+        if short and all(taken[label] + clips <= 2 * share * totals[label] for label, clips in units[name].items()):
+            take(name)
+    for name in sorted(order, key=lambda name: units[name].total()):
+        if any(not taken[label] for label in units[name]):
+            take(name)
     return chosen
 
 
@@ -146,7 +157,3 @@ def _classes(labels: Counter[str] | Counter[str | None], option: str = "--data")
     if len(labels) < 2:
         raise InputError(f"{option} needs labelled clips of at least two classes, and has {len(labels)}.")
     return CLASSES if set(labels) == set(CLASSES) else tuple(sorted(map(str, labels), key=str.casefold))
-
-
-def _sorted(clips: list[Clip]) -> list[Clip]:
-    return sorted(clips, key=lambda clip: (clip.path, clip.cut))

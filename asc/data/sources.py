@@ -10,6 +10,7 @@ from asc.data.listing import Recording, read_manifest, read_tree
 from asc.data.protocol import Split, split_corpus
 from asc.data.recordings import cut_recordings, make_corpus
 from asc.data.scenes import split_pretraining, split_scenes
+from asc.data.splitfile import listed_corpus
 from asc.data.tables import has_columns
 from asc.errors import InputError
 from asc.parallel import Progress
@@ -47,11 +48,15 @@ class Source:
             self._official = cut_recordings(self.root, self._own(cas.read_cas(self.root, listing)), None, 0)
         else:
             self._recordings = self._own(read_tree(path) if path.is_dir() else read_manifest(path, role == "devices"))
-        self.paths = self._official.paths if self._official else [recording.path for recording in self._recordings]
+        self.paths = (
+            self._official.paths if self._official else list(dict.fromkeys(one.path for one in self._recordings))
+        )
 
     def corpus(self, settings: DataSettings | SceneDataSettings, seconds: float) -> Corpus:
         if self._official:
             return self._official
+        if not self.is_cut:
+            return listed_corpus(self.root, self._recordings, seconds)
         if isinstance(settings, DataSettings):
             return make_corpus(self.root, self._recordings, self.read_lengths(), seconds, settings)
         return cut_recordings(self.root, self._recordings, self.read_lengths(), seconds)
@@ -64,7 +69,7 @@ class Source:
     @property
     def is_cut(self) -> bool:
         """Whether its clips follow from the lengths of its files."""
-        return self._official is None
+        return self._official is None and not any(one.piece for one in self._recordings)
 
     def sides(self, corpus: Corpus, split: Split) -> Corpus:
         """What trains or validates, and what is tested. Where a corpus has devices, that is as it was listed."""

@@ -21,6 +21,11 @@ DEVICES = {"a": (0.0, 0.0, 0.0), "b": (-20.0, -14.0, 5.0), "c": (4.0, 20.0, -6.0
 PITCH = np.log1p(np.fft.rfftfreq(SAMPLES, 1 / RATE) / 700) / np.log1p(RATE / 2 / 700)
 
 
+def least_bytes(settings: SyntheticSettings, with_scenes: bool) -> int:
+    clips = settings.source_clips + len(DEVICES) * (settings.target_clips + settings.test_clips)
+    return settings.classes * (clips + with_scenes * settings.scene_clips) * SAMPLES * 3
+
+
 def generate_corpus(folder: Path, settings: SyntheticSettings) -> None:
     """In the DCASE 2018 layout."""
     (folder / "audio").mkdir()

@@ -1,6 +1,7 @@
 """Unpacks a zip archive without leaving its folder or replacing a file."""
 
 import shutil
+import uuid
 import zipfile
 import zlib
 from pathlib import Path
@@ -18,7 +19,7 @@ def unpack(archive: Path, folder: Path) -> None:
             require_space(folder, sum(member.file_size for member in missing.values()))
             for path, member in missing.items():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                partial = path.with_name(f".{path.name}.partial")
+                partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
                 try:
                     with opened.open(member) as source, partial.open("wb") as destination:
                         shutil.copyfileobj(source, destination, CHUNK)

@@ -1,7 +1,7 @@
 """The methods by name, and what planning must know of each without loading it. A new method is a file and a line."""
 
 import pkgutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 SCHEDULE = ("lr", "batch", "epochs")
@@ -20,6 +20,8 @@ class Entry:
     per_domain: bool = False
     """It fits batch norm to each domain in one pass, in fp32, and so has no epochs to choose from."""
     reads_test_audio: bool = False
+    usual: dict[str, float] = field(default_factory=dict)
+    """Further settings that it uses, with the values that it takes if they are not set."""
 
     def load(self) -> Any:
         return pkgutil.resolve_name(f"asc.methods.{self.reference}")
@@ -31,13 +33,22 @@ ADAPTATIONS = {
     "DANN": Entry("dann:DANN", (*JOINT, "critic_hidden"), is_loss=True),
     "CORAL": Entry("coral:CORAL", JOINT, is_loss=True, smallest_batch=2),
     "MMD": Entry("mmd:MMD", JOINT, is_loss=True),
+    "control": Entry("control:Control", (*SCHEDULE, "optimizer"), is_loss=True),
     "AdaBN": Entry("adabn:AdaBN", ("batch",), smallest_batch=2, per_domain=True),
     "TENT": Entry("tent:TENT", ("tent_lr", "tent_batch"), per_domain=True, reads_test_audio=True),
 }
 USERS_ADAPTATION = Entry("", (*SCHEDULE, "options"), is_loss=True)
 CONSISTENCY = {
-    "FixMatch": Entry("fixmatch:FixMatch", ("ratio", "weight", "threshold")),
-    "MeanTeacher": Entry("mean_teacher:MeanTeacher", ("ratio", "weight", "teacher_decay")),
+    "FixMatch": Entry(
+        "fixmatch:FixMatch",
+        ("ratio", "threshold"),
+        usual={"weight": 1.0, "masks": 2, "mask_share": 0.2, "mixstyle_probability": 0.8, "mixstyle_alpha": 0.4},
+    ),
+    "MeanTeacher": Entry(
+        "mean_teacher:MeanTeacher",
+        ("ratio", "teacher_decay"),
+        usual={"weight": 100.0, "masks": 2, "mask_share": 0.05},
+    ),
 }
 
 

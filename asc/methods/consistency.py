@@ -1,5 +1,6 @@
 """What FixMatch and Mean Teacher share: fine-tuning with a batch of unlabelled clips beside each labelled one."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 
@@ -7,7 +8,6 @@ import torch
 from torch import Tensor
 
 from asc.augment.chain import Augmentation, Chain
-from asc.augment.mixstyle import FreqMixStyle
 from asc.augment.shift import TimeShift
 from asc.augment.specaugment import SpecAugment
 from asc.engine.backend import Backend
@@ -15,15 +15,12 @@ from asc.engine.training import shuffle_into
 from asc.features.clips import Clips, LabelledClips
 from asc.methods.finetuning import Finetuning
 from asc.models.network import Network
-from asc.settings import AugmentSettings, ConsistencySettings, FinetuneSettings
-
-USUAL = AugmentSettings()
+from asc.settings import ConsistencySettings, FinetuneSettings
 
 
 class Consistency(Finetuning):
     """An epoch is a pass over the labelled clips. There are two views, each with its own draws and dropout."""
 
-    usual_weight: float
     views_labelled_clips: bool
 
     def __init__(
@@ -38,8 +35,9 @@ class Consistency(Finetuning):
         seed: int,
     ) -> None:
         super().__init__(model, labelled, validation, settings, backend, seed)
-        self.unlabelled, self.consistency = unlabelled, consistency
-        self.weight = self.usual_weight if consistency.weight is None else consistency.weight
+        consistency = consistency.in_use(type(self).__name__)
+        assert consistency.weight is not None and consistency.masks and consistency.mask_share is not None
+        self.unlabelled, self.consistency, self.weight = unlabelled, consistency, consistency.weight
         self.takes_batches_of(unlabelled)
         batch = consistency.ratio * settings.batch
         self.unlabelled_order, self.unlabelled_stream = self.buffer(batch), self.stream("unlabelled batches")
@@ -47,16 +45,14 @@ class Consistency(Finetuning):
         self.view_keep = self.buffer(2, self.viewed.shape[1], *model.mask_shape, dtype=torch.bool)
 
         bands, frames = unlabelled.features.shape[1:]
-        masks = SpecAugment(USUAL.specaugment_masks, USUAL.specaugment_width, (bands, frames))
-        views = self.choose_views(
-            TimeShift(frames), masks, FreqMixStyle(USUAL.mixstyle_probability, USUAL.mixstyle_alpha)
-        )
+        widths = (math.ceil(consistency.mask_share * bands), math.ceil(consistency.mask_share * frames))
+        views = self.choose_views(TimeShift(frames), SpecAugment(consistency.masks, widths, (bands, frames)))
         self.views = [Chain(self, f"view {at}", view, self.viewed.shape[1]) for at, view in enumerate(views)]
         self.set_up()
 
     @abstractmethod
     def choose_views(
-        self, shift: Augmentation, masks: Augmentation, mixstyle: Augmentation
+        self, shift: Augmentation, masks: Augmentation
     ) -> tuple[list[Augmentation], list[Augmentation]]: ...
 
     @abstractmethod

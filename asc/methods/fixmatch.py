@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asc.augment.chain import Augmentation, Batch, Planned, augmented
+from asc.augment.mixstyle import FreqMixStyle
 from asc.methods.consistency import Consistency
 from asc.models.network import Network
 
@@ -34,12 +35,12 @@ def fixmatch_loss(
 
 
 class FixMatch(Consistency):
-    usual_weight, views_labelled_clips = 1.0, False
+    views_labelled_clips = False
 
-    def choose_views(
-        self, shift: Augmentation, masks: Augmentation, mixstyle: Augmentation
-    ) -> tuple[list[Augmentation], list[Augmentation]]:
-        return [shift], [mixstyle, masks]
+    def choose_views(self, shift: Augmentation, masks: Augmentation) -> tuple[list[Augmentation], list[Augmentation]]:
+        probability, alpha = self.consistency.mixstyle_probability, self.consistency.mixstyle_alpha
+        assert probability is not None and alpha is not None
+        return [shift], [FreqMixStyle(probability, alpha), masks]
 
     def set_up(self) -> None:
         self.constants = [

@@ -28,11 +28,9 @@ def mean_teacher_loss(
 class MeanTeacher(Consistency):
     """The teacher is what is validated and kept. It has batch-norm statistics of its own."""
 
-    usual_weight, views_labelled_clips = 2.0, True
+    views_labelled_clips = True
 
-    def choose_views(
-        self, shift: Augmentation, masks: Augmentation, mixstyle: Augmentation
-    ) -> tuple[list[Augmentation], list[Augmentation]]:
+    def choose_views(self, shift: Augmentation, masks: Augmentation) -> tuple[list[Augmentation], list[Augmentation]]:
         return [shift, masks], [shift, masks]
 
     def set_up(self) -> None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from asc.settings import FeatureSettings, ModelSettings
 
+MAX_PARAMETERS = 500_000_000
 STEM_KERNEL = 5
 # CP-ResNet's stem and three poolings, and the two poolings of SE-Trans.
 SMALLEST_SIDE = {"cp-resnet": 17, "se-trans": 4}

@@ -37,6 +37,8 @@ class Dispatcher:
         self.stopped_by: BaseException | None = None
         self._packs: dict[str, list[Stage]] = {}
         self._errors: dict[str, str] = {}
+        self._heard: dict[str, float] = {}
+        """When each trial last reported, unless it has been called stalled since."""
         self._capacity, self._counted, self._shown = workers.count(), time.monotonic(), 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,11 +62,12 @@ class Dispatcher:
             stages := self.backlog.take(self.workers.pack_limits, self._capacity)
         ):
             return None
-        self._packs[trial] = stages
+        self._packs[trial], self._heard[trial] = stages, time.monotonic()
         return self.workers.pack(self.backlog.store, stages[0].template, stages)
 
     def note(self, trial: str, report: "Report", seconds: float) -> None:
         self.backlog.advance(self._packs[trial], report.epochs, seconds)
+        self._heard[trial] = time.monotonic()
         for notice in sorted(report.notices - self._said):
             self._warn(notice)
         self._said |= report.notices
@@ -79,6 +82,7 @@ class Dispatcher:
     def close(self, trial: str, default_error: str) -> None:
         """Whatever the trial has not published has failed."""
         pack = self._packs.pop(trial, None)
+        self._heard.pop(trial, None)
         if pack and not self.stopped_by:
             self.backlog.fail(pack, self._errors.pop(trial, default_error))
 
@@ -86,3 +90,16 @@ class Dispatcher:
         if time.monotonic() - self._shown > REFRESH_SECONDS:
             self._shown = time.monotonic()
             self.show(self.backlog.tallies(), self.backlog.seconds_left(self._capacity))
+            self._report_stalls()
+
+    def _report_stalls(self) -> None:
+        """A worker reports every few seconds, unless one step, or its start, does not end."""
+        minutes = self.workers.stall_minutes
+        for trial in [trial for trial, heard in self._heard.items() if time.monotonic() - heard > 60 * minutes]:
+            del self._heard[trial]
+            stages = self._packs[trial]
+            self._warn(
+                f"The {stages[0].template.spec.kind} stage {stages[0].key} (seeds: "
+                f"{', '.join(str(stage.seed) for stage in stages)}) is stalled: it has made no progress for "
+                f"{minutes:g} minutes. The run waits for it. To stop, press Ctrl-C twice."
+            )

@@ -41,9 +41,12 @@ class Cluster:
             raise InputError(UNFIT, problems)
         return workers
 
+    def is_local_cpu(self) -> bool:
+        return not self.address and (self.resources.gpus == 0 or not _sees_a_gpu())
+
     def fastest_precision(self) -> Precision:
         """Asks the workers, since a cluster's driver may have other hardware. A local CPU needs no Ray for it."""
-        if self.address or (self.resources.gpus != 0 and _sees_a_gpu()):
+        if not self.is_local_cpu():
             workers = self.workers
             offered = {one.gpu_precision if workers.gpus else one.cpu_precision for one in self._reports_for(workers)}
             if offered:

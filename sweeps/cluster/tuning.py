@@ -13,6 +13,7 @@ from ray.tune.search import Searcher
 
 from sweeps.cluster.dispatcher import Dispatcher
 from sweeps.isolation import environment
+from trainables.crashes import describe_loss
 from trainables.trial import PackTrial, Report
 
 # How often Tune starts a pack again, from its checkpoints, after losing its worker.
@@ -40,7 +41,7 @@ class GraphSearcher(Searcher):
         if not self.dispatcher.has_more():
             return Searcher.FINISHED
         pack = self.dispatcher.next_pack(trial_id)
-        return {"pack": pack.model_dump_json()} if pack else None
+        return {"pack": pack.model_dump_json(), "trial": trial_id} if pack else None
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         """`TrialEvents` handles this, since only a callback gets to see the error."""
@@ -62,7 +63,8 @@ class TrialEvents(tune.Callback):
         self.dispatcher.close(trial.trial_id, "The trial ended without a result.")
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self.dispatcher.close(trial.trial_id, f"Its worker was lost {RETRIES + 1} times.\n{trial.get_error()}")
+        cause = describe_loss(self.dispatcher.workers.marker, trial.trial_id, RETRIES + 1, trial.get_error())
+        self.dispatcher.close(trial.trial_id, cause)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self.dispatcher.refresh()

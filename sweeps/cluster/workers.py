@@ -28,6 +28,7 @@ class Workers:
     """A folder of this run alone, which every node must see."""
     avoided: frozenset[str] = frozenset()
     """The ids of the nodes that get no trials, because their GPUs cannot be used."""
+    stall_minutes: float = Resources().stall_minutes
 
     @staticmethod
     def fitting(resources: Resources, marker: Path, avoided: frozenset[str] = frozenset()) -> "Workers":
@@ -37,7 +38,9 @@ class Workers:
         trained = (GPU_PACK if gpus else 1) if resources.pack == "auto" else resources.pack
         limits = {kind: trained if kind in TRAININGS else max(trained, GPU_PACK) for kind in get_args(Kind)}
         ways = _accelerations(resources, on_gpu=bool(gpus))
-        workers = Workers(resources.cpus, gpus, limits, ways, resources.checkpoint_seconds, marker, avoided)
+        workers = Workers(
+            resources.cpus, gpus, limits, ways, resources.checkpoint_seconds, marker, avoided, resources.stall_minutes
+        )
         if not workers.count():
             raise InputError(
                 (

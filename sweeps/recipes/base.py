@@ -122,6 +122,8 @@ class Config(Settings):
         return self
 
     def _check_input(self, section: str, features: FeatureSettings) -> None:
+        if problem := features.size_problem():
+            raise InputError(f"{section}: {problem}")
         bands, frames = smallest_input(self.model)
         if features.bands < bands:
             raise InputError(f"features.bands is {features.bands}, but the network needs at least {bands}")

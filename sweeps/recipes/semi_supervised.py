@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from analysis.design import PHASES, Cell
+from analysis.design import LABELLED_ONLY, PHASES, Cell
 from asc.methods.catalogue import CONSISTENCY
 from asc.schema import one_of
 from asc.settings import (
@@ -49,6 +49,7 @@ class SemiSupervisedConfig(Config):
     }
 
     semi_supervised: Annotated[str, one_of("none", "pseudo-label", *CONSISTENCY)] = "pseudo-label"
+    control: bool = True
     normalization: FrequencyNorm = "none"
     data: SceneDataSettings = SceneDataSettings()
     pretrain_features: PretrainFeatureSettings = PretrainFeatureSettings()
@@ -106,13 +107,20 @@ class SemiSupervisedConfig(Config):
         settings = self.finetune.model_copy(update={"checkpoint": checkpoint})
         first = FinetuneSpec(**shared, precision=self._precision(context), finetune=settings)
         again = first.model_copy(update={"method": self.semi_supervised})
-        phases: list[list[Spec]] = [[first]]
-        if entry := CONSISTENCY.get(self.semi_supervised):
-            phases.append([first, again.model_copy(update={"consistency": self.consistency.only(entry.settings)})])
+        second: list[Spec] = []
+        if self.semi_supervised in CONSISTENCY:
+            second = [again.model_copy(update={"consistency": self.consistency.in_use(self.semi_supervised)})]
         elif self.semi_supervised != "none":
             labelling = PseudoLabelSpec(**shared, threshold=self.pseudo_label.threshold)
             one_round: list[Spec] = [labelling, again.model_copy(update={"restart": self.pseudo_label.restart})]
-            phases.append([first, *one_round * self.pseudo_label.rounds])
+            second = one_round * self.pseudo_label.rounds
+        phases: dict[str, list[Spec]] = {PHASES[0]: [first]}
+        if second and self.control:
+            # A round that restarts adds no epochs, so its control is the first phase.
+            added = sum(isinstance(spec, FinetuneSpec) and not spec.restart for spec in second)
+            phases[LABELLED_ONLY] = [first, *[first.model_copy(update={"method": "labelled-only"})] * added]
+        if second:
+            phases[PHASES[1]] = [first, *second]
 
         by_city = self.data.split == "city"
         split = self.data.model_copy(update={"source": None, "test_cities": self.data.test_cities if by_city else None})
@@ -120,7 +128,7 @@ class SemiSupervisedConfig(Config):
         start = [self._pretraining(context)] if self.pretrains else []
         return {
             phase: [*start, *(Link(spec, scenes) for spec in (*specs, EvaluateSpec(**shared)))]
-            for phase, specs in zip(PHASES, phases, strict=False)
+            for phase, specs in phases.items()
         }
 
     def describe(self) -> Cell:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from analysis.design import ORACLE, PHASE, PHASES, Comparison
+from analysis.design import ORACLE, PHASE, Comparison
 from analysis.search import WINNER, Candidate, SearchResults
 from asc.digest import digest
 from asc.settings import Precision
@@ -16,7 +16,7 @@ from sweeps.recipes.base import Context
 from sweeps.search.journal import Journal
 from sweeps.search.samplers import propose
 from sweeps.search.space import Search, Values, as_reference
-from sweeps.study import Study
+from sweeps.study import Combination, Study
 from sweeps.studyfile import as_yaml
 
 Propose = Callable[[Search, Sequence[tuple[Values, float]], range], list[Values]]
@@ -67,13 +67,10 @@ class Searching:
     def rounds(self, score_of: ScoreOf, propose: Propose = propose) -> Iterator[list[Stage]]:
         """Each round must be in the store before the next is asked for. A failed stage ends the search unfinished."""
         search, journal, results = self.search, self.journal, self.journal.results
+        told: list[tuple[Values, float]] = []
         for first in range(0, search.budget, search.batch):
             numbers = range(first, min(first + search.batch, search.budget))
             if len(journal.proposed) < numbers.stop:
-                told = [
-                    (values, results.merit(one))
-                    for values, one in zip(journal.proposed, results.candidates, strict=False)
-                ]
                 journal.proposed += propose(search, told, numbers)[len(journal.proposed) - first :]
             combinations = {number: search.combination(journal.proposed[number]) for number in numbers}
             chains = {
@@ -95,6 +92,7 @@ class Searching:
                 ranked = sorted(alive, key=lambda number: -results.merit(batch[number]))
                 alive = ranked[: math.ceil(len(alive) / (search.settings.halving or 1))]
             results.candidates += batch.values()
+            told += [(journal.proposed[number], results.merit(one)) for number, one in batch.items()]
         results.finished = True
         journal.winning_study = self._winning_study()
 
@@ -104,13 +102,13 @@ class Searching:
         assert winner
         reference, marks = as_reference(self.search), (ORACLE,) * (self.search.objective == "oracle")
         best = replace(self.search.combination(self.journal.proposed[winner.number - 1]), name="Winner", marks=marks)
-        phase = (
-            {PHASE: PHASES[len(best.config.chains(self.context)) - 1]}
-            if self.study.header.recipe != "adaptation"
-            else {}
-        )
-        comparison = Comparison(name=WINNER, cells=best.axes | phase, against=reference.axes)
+        comparison = Comparison(name=WINNER, cells=self._last_cell(best), against=self._last_cell(reference))
         return replace(self.study, combinations=[reference, best], comparisons=[comparison], listed=True)
+
+    def _last_cell(self, combination: Combination) -> dict[str, str]:
+        """The winner and the reference may end in different phases."""
+        *_, phase = combination.config.chains(self.context)
+        return combination.axes | ({PHASE: phase} if phase else {})
 
     def _stages(self, candidates: list[tuple[Candidate, list[Template]]], seeds: list[int]) -> list[Stage]:
         stages: dict[str, Stage] = {}

@@ -22,14 +22,6 @@ DEFAULT_BUDGET = 20
 FIRST_SEED = 1_000_000
 DIGITS = 3
 KINDS = {"uniform": "uniform", "loguniform": "log_uniform", "integer": "integer", "choice": "choice"}
-CHOOSE_TEST_CLIPS = (
-    "data.split",
-    "data.split_seed",
-    "data.test_share",
-    "data.test_cities",
-    "data.source",
-    "data.targets",
-)
 Values = dict[str, Any]
 
 
@@ -167,8 +159,11 @@ def _range(key: str, given: Any, recipe: type[Config], fixed: dict[str, Any]) ->
             f"search.space.{key}: give the range as {{uniform: [low, high]}}, log_uniform, integer, or "
             f"{{choice: [values]}}."
         )
-    if name in CHOOSE_TEST_CLIPS:
-        raise InputError(f"search.space: {name} chooses the test clips, so candidates would be scored on each other's.")
+    if name.startswith("data."):
+        raise InputError(
+            f"search.space: {name} chooses the test clips or the validation clips, so the candidates' scores could "
+            "not be compared."
+        )
     if kind == "choice":
         if not isinstance(given, list) or not given:
             raise InputError(f"search.space.{key} needs a list of values.")

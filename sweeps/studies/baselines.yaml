@@ -14,6 +14,7 @@ cells:                                 # the first is the baseline
   - {name: MVN-CADA, normalization: MVN, adaptation: CADA}
   - {name: MNVM-ADA, normalization: MNVM, adaptation: ADA}
   - {name: MNVM-CADA, normalization: MNVM, adaptation: CADA}
+  - {name: Control, adaptation: control}    # the next three without their alignment; they are tested against it
   - {name: DANN, adaptation: DANN}
   - {name: Deep CORAL, adaptation: CORAL}
   - {name: MMD, adaptation: MMD}

@@ -17,4 +17,5 @@ pretrain: {lr: 1e-3, batch: 16, epochs: 100, schedule: cosine, warmup: 0.1}
 augment: {modulation: true, mixstyle: true, specaugment: true}
 finetune: {lr: 1e-3, batch: 4, epochs: 20, patience: 10}    # or start from your own weights, with checkpoint: FILE
 semi_supervised: pseudo-label          # or FixMatch, MeanTeacher, none
+control: true                          # also train the second phase's epochs on labelled clips alone, to test against
 pseudo_label: {threshold: 0, rounds: 1}

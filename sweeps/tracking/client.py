@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sweeps.isolation import MLFLOW_OFFLINE
+from sweeps.tracking.database import WORKSPACE_TAG
 
 os.environ.update(MLFLOW_OFFLINE)
 # With MLflow's own retries, a server that is down would hold each call for minutes. The follower retries instead.
@@ -22,7 +23,6 @@ from mlflow.entities import Metric, Param, RunTag
 
 logging.getLogger("alembic").setLevel(logging.WARNING)
 ID_TAG = "scenesweep.id"
-WORKSPACE_TAG = "scenesweep.workspace"
 PAGE = 1_000
 
 

@@ -1,11 +1,42 @@
 """The workspace's own MLflow database."""
 
+import os
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from sweeps.ownership import in_the_way
 from sweeps.workspace import Workspace
+
+WORKSPACE_TAG = "scenesweep.workspace"
+# SQLite keeps this number in the file's header, for the program that made the file.
+APPLICATION_ID = int.from_bytes(b"swps")
+OUR_EXPERIMENTS = f"SELECT experiment_id FROM runs JOIN tags USING (run_uuid) WHERE key = '{WORKSPACE_TAG}'"
+
+
+def experiment_name(study: str) -> str:
+    """MLflow's own `Default` experiment keeps its artifacts in the working folder."""
+    return f"{study} (study)" if study.casefold() == "default" else study
+
+
+def require_own_database(workspace: Workspace) -> None:
+    """Refuses an `mlflow.db` that the user's own MLflow made."""
+    path = workspace.tracking_database
+    if os.path.lexists(path):
+        # Opened as immutable, the file is only read, and gets no journal beside it.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
+            made_here = database.execute("PRAGMA application_id").fetchone() == (APPLICATION_ID,)
+            if made_here or database.execute(OUR_EXPERIMENTS).fetchone():
+                return
+        raise in_the_way([path])
+    if not workspace.exists() and (journals := _journals(workspace)):
+        raise in_the_way(journals)
+
+
+def _journals(workspace: Workspace) -> list[Path]:
+    paths = (Path(f"{workspace.tracking_database}-{ending}") for ending in ("journal", "wal", "shm"))
+    return [path for path in paths if path.exists()]
 
 
 def database_uri(path: Path) -> str:
@@ -20,16 +51,19 @@ def create_database(workspace: Workspace) -> None:
     create_tables(database_uri(draft / "new.db"))
     with closing(sqlite3.connect(draft / "new.db")) as new, closing(sqlite3.connect(draft / "whole.db")) as whole:
         new.backup(whole)
+        whole.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     # The journal of a deleted database would be replayed into this one.
-    for leftover in workspace.root.glob(f"{workspace.tracking_database.name}-*"):
+    for leftover in _journals(workspace):
         leftover.unlink()
     (draft / "whole.db").rename(workspace.tracking_database)
 
 
 def follow_move(workspace: Workspace) -> None:
     """MLflow stores absolute paths to artifacts, and has no call to change them."""
+    require_own_database(workspace)
+    query = f"SELECT experiment_id, artifact_location FROM experiments WHERE experiment_id IN ({OUR_EXPERIMENTS})"
     with closing(sqlite3.connect(workspace.tracking_database, timeout=30)) as database, database:
-        for number, stored in database.execute("SELECT experiment_id, artifact_location FROM experiments").fetchall():
+        for number, stored in database.execute(query).fetchall():
             _, ours, name = stored.rpartition(f"/{workspace.tracking_artifacts.name}/")
             if ours and stored != (here := f"{workspace.tracking_artifacts.as_uri()}/{name}"):
                 database.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", (here, number))
@@ -56,7 +90,6 @@ def tracked_state(workspace: Workspace, study: str) -> str | None:
         "WHERE experiments.name = ? AND runs.lifecycle_stage = 'active' AND experiments.lifecycle_stage = 'active'"
     )
     with suppress(sqlite3.Error), closing(sqlite3.connect(workspace.tracking_database, timeout=30)) as database:
-        return (
-            f"{workspace.root} {database.execute(query, (study,)).fetchone()} {workspace.tracking_artifacts.exists()}"
-        )
+        runs = database.execute(query, (experiment_name(study),)).fetchone()
+        return f"{workspace.root} {runs} {workspace.tracking_artifacts.exists()}"
     return None

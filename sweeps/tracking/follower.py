@@ -11,7 +11,7 @@ from sweeps.display import Display
 from sweeps.isolation import without_credentials
 from sweeps.record import StudyRecord
 from sweeps.search.journal import Journal
-from sweeps.tracking.database import create_database, database_uri, follow_move
+from sweeps.tracking.database import create_database, database_uri, experiment_name, follow_move
 from sweeps.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Follower:
         if not self.uri:
             (follow_move if workspace.tracking_database.exists() else create_database)(workspace)
         uri = self.uri or database_uri(workspace.tracking_database)
-        experiment = Experiment(uri, self.name, workspace.tracking_artifacts, workspace.id)
+        experiment = Experiment(uri, experiment_name(self.name), workspace.tracking_artifacts, workspace.id)
         experiment.close_stale()
         return experiment
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from asc.data.protocol import POOLED_DOMAINS
 from asc.digest import digest
-from sweeps.record import LABEL_FOLDERS, StudyRecord
+from sweeps.ownership import LABEL_FOLDERS
+from sweeps.record import StudyRecord
 from sweeps.tracking.client import Experiment, Point, Run
 from sweeps.tracking.trainings import TrainingRuns
 from sweeps.workspace import Workspace

@@ -1,0 +1,38 @@
+"""Finds out why a worker died. Python writes the stack of a fatal signal into a file that the driver can read."""
+
+import faulthandler
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def crash_log(folder: Path, trial: str) -> Iterator[None]:
+    path = _path(folder, trial)
+    with path.open("w") as file:
+        faulthandler.enable(file, all_threads=False)
+        try:
+            yield
+        finally:
+            faulthandler.enable(all_threads=False)
+            path.unlink(missing_ok=True)
+
+
+def describe_loss(folder: Path, trial: str, times: int, error: object) -> str:
+    """The first line gives the cause, and the rest is the stack."""
+    path = _path(folder, trial)
+    log = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+    if not (signal := re.search(r"Fatal Python error: (.+)", log)):
+        return (
+            f"Its worker was lost {times} times, with no Python error. It was killed, as happens when memory runs out, "
+            f"or its node went down, or code called os._exit().\n{error or ''}"
+        )
+    frames = re.findall(r'File "(.+)", line (\d+)', log)
+    users = [frame for frame in frames if "/store/code/" in frame[0]]
+    place = "".join(f" in {Path(file).name}, line {line}" for file, line in (users or frames)[:1])
+    return f"Its worker crashed {times} times: {signal[1]}{place}.\n{log}"
+
+
+def _path(folder: Path, trial: str) -> Path:
+    return folder / f"{trial}.crash"
