@@ -14,7 +14,7 @@ from analysis.design import ADAPTATIONS, NORMALIZATIONS, PARALLEL, PARALLEL_KEPT
 from analysis.errors import ResultsError
 from analysis.escaping import unguard
 from analysis.own_results import Row, design_of
-from analysis.results import CAVEATS, IDLE_AXES, LABEL, RESULT_COLUMNS, Results
+from analysis.results import CAVEATS, IDLE_AXES, LABEL, Results
 
 METRICS = ("accuracy", "macro_accuracy", "log_loss")
 ONLY_DOMAIN = "all"
@@ -92,9 +92,9 @@ def read_results(table: TextTable, columns: Columns) -> Results:
 def _read_runs(table: TextTable, columns: Columns) -> Results:
     metrics = [columns.value] if columns.value else [name for name in METRICS if name in table.columns]
     seed_column = columns.seed or ("seed" if "seed" in table.columns else None)
-    is_ours = not columns.by and table.columns.keys() >= {*RESULT_COLUMNS, LABEL}
-    not_axes = {*metrics, *METRICS, seed_column or "", "domain", "n", CAVEATS, *[LABEL, IDLE_AXES] * is_ours}
-    cells, cell_of_row = _cells(table, columns.by, not_axes)
+    not_axes = {*metrics, *METRICS, seed_column or "", "domain", "n", CAVEATS, IDLE_AXES}
+    is_ours = not columns.by and _only_labels_cells(table, not_axes)
+    cells, cell_of_row = _cells(table, columns.by, not_axes | {LABEL} if is_ours else not_axes)
     for cell, caveats in zip(cell_of_row, table.columns.get(CAVEATS, ()), strict=False):
         cells[cell].marks = [mark.strip() for mark in caveats.casefold().split(";") if mark.strip()]
     domains = [name.casefold() for name in table.columns.get("domain", [ONLY_DOMAIN] * len(table.lines))]
@@ -130,6 +130,15 @@ def _read_runs(table: TextTable, columns: Columns) -> Results:
     }
     notes = [*design.legend, *[PARALLEL_KEPT] * bool(parallel)]
     return Results(design, scores, paired, planned={} if paired else seeds_of, notes=notes, parallel=parallel)
+
+
+def _only_labels_cells(table: TextTable, not_axes: set[str]) -> bool:
+    """In a study's `results.csv` the column `cell` follows from the axes. In another table it may be an axis itself."""
+    if not table.columns.keys() >= {LABEL, "seed", "domain"}:
+        return False
+    axes = [cells for name, cells in table.columns.items() if name not in {*not_axes, LABEL}]
+    rows = set(zip(table.columns[LABEL], *axes, strict=True))
+    return len(rows) == len({row[0] for row in rows}) == len({row[1:] for row in rows})
 
 
 def _own_rows(table: TextTable, cells: list[Cell], cell_of_row: list[int]) -> list[Row]:

@@ -59,7 +59,10 @@ def _unneeded(workspace: Workspace) -> dict[str, list[Path]]:
 
 def _folders(workspace: Workspace) -> Iterator[Path]:
     """Yields every folder that may be a study's, however deep or linked. It raises if one cannot be read."""
-    seen = {(workspace.root / name).resolve() for name in RESERVED_NAMES} | {workspace.root, *workspace.root.parents}
+    seen = {(workspace.root / name).resolve() for name in (*RESERVED_NAMES, "lost+found")} | {
+        workspace.root,
+        *workspace.root.parents,
+    }
     waiting = [workspace.root]
     while waiting:
         for path in waiting.pop().iterdir():

@@ -49,6 +49,9 @@ class OutputFolder:
         names = [*REPORT_FILES, *filter(LABEL_FILE.fullmatch, labels)]
         return [name for name in names if os.path.lexists(self.path / name)]
 
+    def own_outputs(self) -> list[str]:
+        return list(filter(self._wrote, self.outputs()))
+
     def require_free(self, names: Iterable[str]) -> None:
         """Refuses to go on if writing these files would replace something that scenesweep did not write."""
         paths = {name: self.path / name for name in names}
@@ -80,7 +83,7 @@ class OutputFolder:
 
     def archive(self, parent: str, first_number: int, also: Iterable[str]) -> Path:
         """Moves the outputs that it wrote, and the files of `also`, into a new numbered folder."""
-        archive = self._move([*filter(self._wrote, self.outputs()), *also], parent, first_number)
+        archive = self._move([*self.own_outputs(), *also], parent, first_number)
         write_atomically(archive / LIST_FILE, Written(checksums=self._checksums).model_dump_json())
         self._checksums = {}
         self.save()

@@ -90,8 +90,9 @@ class StudyRecord(Needs):
             if path.parent.name.isdecimal()
         ]
         revision = earlier.revision if earlier else max(archived, default=0) + 1
-        if earlier and not (earlier.identity == self.identity and set(earlier.design.seeds) <= set(self.design.seeds)):
-            archive = outputs.archive(REVISIONS, revision, also=[RECORD_FILE])
+        extends = earlier and earlier.identity == self.identity and set(earlier.design.seeds) <= set(self.design.seeds)
+        if not extends and (earlier or outputs.own_outputs()):
+            archive = outputs.archive(REVISIONS, revision, also=[RECORD_FILE] if earlier else [])
             say(f"The study has changed, so its earlier outputs were moved to {archive}.")
             revision = int(archive.name) + 1
         outputs.save()

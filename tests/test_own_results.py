@@ -102,3 +102,13 @@ def test_the_lower_score_wins_if_lower_is_better(unpaired, tmp_path):
             "tests"
         ]
         assert {test["win_rate"] if "new" in test["cell"] else 1 - test["win_rate"] for test in tests} == {wins}
+
+
+def test_a_column_named_cell_may_be_an_axis_and_ours_survives_dropped_columns(tmp_path):
+    rows = [f"{cell},{seed},target,{50 + seed * len(cell)}" for cell in ("GRU", "LSTM") for seed in range(3)]
+    (tmp_path / "theirs.csv").write_text("\n".join(["cell,seed,domain,accuracy", *rows]))
+    assert [cell["label"] for cell in sweeps.compare(tmp_path / "theirs.csv")["cells"]] == ["GRU", "LSTM"]
+    analysis = made_up("table1", "grid.adaptation=[none, DANN]")
+    ours = pd.read_csv(saved(analysis, tmp_path / "ours.csv"), keep_default_na=False)
+    ours.drop(columns=["n", "log_loss", "macro_accuracy"]).to_csv(tmp_path / "ours.csv", sep=";", index=False)
+    assert described(analyse([tmp_path / "ours.csv"], Request())) == described(analysis)

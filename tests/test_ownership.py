@@ -200,3 +200,10 @@ def test_another_tools_workspace_file_above_is_no_workspace(marker, finished, tm
     (tmp_path / "workspace.json").write_bytes(marker)
     copied = shutil.copytree(finished / "tiny", tmp_path / "copied")
     assert sweeps.compare(copied)["cells"][0]["mean"] == sweeps.compare(finished / "tiny")["cells"][0]["mean"]
+
+
+def test_outputs_whose_record_is_gone_are_kept_as_a_revision(run, finished, tmp_path):
+    out = shutil.copytree(finished, tmp_path / "runs")
+    (out / "tiny" / "study.json").unlink()
+    run(out)
+    assert (out / "tiny/revisions/1/results.csv").read_bytes() == (finished / "tiny/results.csv").read_bytes()

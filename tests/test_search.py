@@ -168,3 +168,12 @@ def test_a_search_cannot_range_over_what_chooses_its_validation_clips(recipe, na
     (tmp_path / "study.yaml").write_text(f"recipe: {recipe}\nsearch.space.{name}.uniform: [0.1, 0.3]")
     with pytest.raises(InputError, match=f"{name} chooses the test clips or the validation clips"):
         load_study(tmp_path / "study.yaml")
+
+
+def test_optunas_candidates_are_those_of_the_release(tmp_path):
+    """A resumed search must ask what an unbroken one would, after an upgrade too. The first 16 are drawn at random."""
+    searching, _ = search(tmp_path, "search.budget=24")
+    assert searching.journal.proposed[16:18] == [
+        {"model.damping": 0.273, "model.rho": 8},
+        {"model.damping": 0.797, "model.rho": 12},
+    ]

@@ -2,7 +2,6 @@
 
 import math
 import random
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,11 +63,10 @@ def _from_optuna(search: Search, told: Sequence[tuple[Values, float]], numbers: 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        # The defaults of these two differ between Optuna's versions, and older ones call them experimental.
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            sampler = optuna.samplers.TPESampler(
-                seed=seed, n_startup_trials=STARTUP_BATCHES * search.batch, multivariate=True, constant_liar=True
-            )
+        # The last two are named because their defaults have changed between Optuna's versions.
+        sampler = optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=STARTUP_BATCHES * search.batch, multivariate=True, constant_liar=True
+        )
         study = optuna.create_study(direction="maximize", sampler=sampler)
         for values, score in told:
             params = {
