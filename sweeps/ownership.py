@@ -9,6 +9,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -67,9 +68,10 @@ class OutputFolder:
             name: content.encode() if isinstance(content, str) else content for name, content in contents.items()
         }
         new = {name: hashlib.sha256(content).hexdigest() for name, content in encoded.items()}
-        old = {name: file_digest(self.path / name) for name in (*contents, *outdated) if self._wrote(name)}
+        surely_ours = [name for name in outdated if self._checksums.get(name)]
+        old = {name: file_digest(self.path / name) for name in (*contents, *surely_ours) if self._wrote(name)}
         if edited := [name for name, found in old.items() if found not in (*self._checksums[name], new.get(name))]:
-            aside = self._move(edited, EDITED, 1)
+            aside = self._move(edited, self._edited_folder)
             self._say(f"These files may hold your edits, so they were moved to {aside}: {', '.join(edited)}.")
         for name in old.keys() - new.keys():
             (self.path / name).unlink(missing_ok=True)
@@ -83,7 +85,7 @@ class OutputFolder:
 
     def archive(self, parent: str, first_number: int, also: Iterable[str]) -> Path:
         """Moves the outputs that it wrote, and the files of `also`, into a new numbered folder."""
-        archive = self._move([*self.own_outputs(), *also], parent, first_number)
+        archive = self._move([*self.own_outputs(), *also], self._new_folder(parent, first_number))
         write_atomically(archive / LIST_FILE, Written(checksums=self._checksums).model_dump_json())
         self._checksums = {}
         self.save()
@@ -95,11 +97,17 @@ class OutputFolder:
     def _wrote(self, name: str) -> bool:
         return name in self._checksums and (self.path / name).is_file() and not (self.path / name).is_symlink()
 
-    def _move(self, names: Iterable[str], parent: str, first_number: int) -> Path:
+    @cached_property
+    def _edited_folder(self) -> Path:
+        return self._new_folder(EDITED, 1)
+
+    def _new_folder(self, parent: str, first_number: int) -> Path:
         if os.path.lexists(self.path / parent) and not (self.path / parent).is_dir():
             raise in_the_way([self.path / parent])
         numbered = (self.path / parent / str(number) for number in itertools.count(first_number))
-        folder = next(path for path in numbered if not os.path.lexists(path))
+        return next(path for path in numbered if not os.path.lexists(path))
+
+    def _move(self, names: Iterable[str], folder: Path) -> Path:
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.path / name).rename(folder / name)
@@ -107,8 +115,9 @@ class OutputFolder:
 
 
 def _holds_a_report(folder: Path) -> bool:
-    page = folder / "report.html"
-    return page.is_file() and b'<h2 id="gaps">Failed, diverged and missing seeds</h2>' in page.read_bytes()
+    """A copy of the page alone, beside a paper's own files, does not count."""
+    whole = all((folder / name).is_file() for name in ("report.html", "tests.csv", "table.md", "table.csv"))
+    return whole and b'<h2 id="gaps">Failed, diverged and missing seeds</h2>' in (folder / "report.html").read_bytes()
 
 
 def in_the_way(paths: Iterable[Path]) -> InputError:

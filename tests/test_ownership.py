@@ -143,9 +143,15 @@ def test_a_report_keeps_a_papers_files_and_the_edits_to_its_own(scores, tmp_path
 def test_a_folder_without_its_list_is_written_again_and_loses_nothing(scores, tmp_path):
     sweeps.report(scores, to=tmp_path)
     (tmp_path / ".scenesweep.json").unlink()
-    plant(tmp_path, ["figure2.pdf"])
+    (figure,) = plant(tmp_path, ["figure2.pdf"])
+    (tmp_path / "table.tex").write_text("edited")
     sweeps.report(scores, to=tmp_path)
-    assert [path.name for path in (tmp_path / "edited/1").iterdir()] == ["figure2.pdf"]
+    assert [path.read_text() for path in (tmp_path / "edited/1").iterdir()] == ["edited"] and figure.exists()
+
+    plant(tmp_path, ["paper/table.tex"])
+    shutil.copy(tmp_path / "report.html", tmp_path / "paper")
+    with pytest.raises(sweeps.InputError, match=r"paper/table\.tex"):
+        sweeps.report(scores, to=tmp_path / "paper")
 
 
 def test_an_outdated_figure_goes_and_a_kill_while_writing_is_no_edit(tmp_path, monkeypatch):
