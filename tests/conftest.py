@@ -85,8 +85,9 @@ def in_process(monkeypatch):
 
     def run_here(dispatcher):
         while dispatcher.has_more():
-            for headway in work_on(dispatcher.next_pack("trial")):
-                dispatcher.note("trial", Report(**headway._asdict()), 0)
+            # Both travel as JSON, as they do to a worker and back.
+            for headway in work_on(Pack.model_validate_json(dispatcher.next_pack("trial").model_dump_json())):
+                dispatcher.note("trial", Report.model_validate_json(Report(**headway._asdict()).model_dump_json()), 0)
             dispatcher.close("trial", "It ended without a result.")
         if dispatcher.stopped_by:
             raise dispatcher.stopped_by
