@@ -58,11 +58,10 @@ def apply_overrides(settings: dict[str, Any], overrides: Iterable[str]) -> dict[
         ):
             take_section(settings, section)
         for key, value in flatten({name: given}):
-            # Left as an axis, the setting would ignore the override.
+            # Left as an axis, the setting would ignore the override. A later one may remove the axis.
             if f"grid.{key}" in settings:
                 settings[f"grid.{key}"] = [value]
-            else:
-                settings[key] = value
+            settings[key] = value
     return settings
 
 

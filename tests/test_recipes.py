@@ -145,3 +145,8 @@ def test_plan_refuses_what_cannot_work_with_the_reason(study, overrides, message
     (tmp_path / "net.py").write_text(WITHOUT_BATCH_NORM)
     with pytest.raises(InputError, match=message):
         sweeps.plan(study, overrides=overrides)
+
+
+def test_an_override_of_an_axis_holds_when_a_later_one_replaces_the_grid():
+    built = graph("semi-supervised", "model.damping=1", "grid={finetune.batch: [4, 8]}")
+    assert {config.model.damping for config in built.configs} == {1}
