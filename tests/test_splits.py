@@ -156,3 +156,15 @@ def test_the_papers_validation_clips_share_locations_and_whole_groups_do_not(pub
     assert data_warnings(whole, "devices", {"any": Health(10)}, 10) == []
     for device, held in whole.validation.items():
         assert held and not {clip.group for clip in held} & {clip.group for clip in whole.train[device]}
+
+
+def test_a_search_over_the_clip_length_is_refused_if_that_changes_the_split(own_corpus, tmp_path):
+    # A short recording is one clip at either length, so its weight in the draw changes.
+    for path in own_corpus.glob("audio/*-town[01]-*"):
+        soundfile.write(path, soundfile.read(path)[0][:8_000], 16_000)
+    study = tmp_path / "search.yaml"
+    study.write_text("features: {sample_rate: 16000, fft: 512, hop: 32, bands: 48, seconds: 1.5}")
+    search = ["search.space.features.seconds.choice=[0.5, 1.5]"]
+    with pytest.raises(sweeps.InputError, match="scored on different recordings"):
+        sweeps.plan(study, data=manifest(own_corpus, own_corpus / "clips.csv"), out=tmp_path, overrides=search)
+    assert sweeps.plan(study, data=own_corpus, out=tmp_path, overrides=search)["candidates"] == 20
