@@ -9,6 +9,12 @@ NORMALIZATIONS = ("none", "MN", "MVN", "MM", "MVM", "MNVM", "SC", "SC-mean", "Re
 WITHOUT_STATISTICS = ("none", "ResNorm", "RFN")
 ADAPTATIONS = ("none", "ADA", "CADA")
 SETTINGS = ("independent", "dependent")
+METHOD_VALUES = {
+    "normalization": NORMALIZATIONS,
+    "adaptation": ADAPTATIONS,
+    "setting": SETTINGS,
+    "applied": ("throughout", "inference"),
+}
 # The transform that source clips get, where it differs from the target's.
 MATCHED_TO = {"MM": "none", "MVM": "none", "MNVM": "MN", "SC": "none"}
 PHASE, PHASES = "phase", ("finetuned", "pseudo_labelled")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from analysis.design import ADAPTATIONS, LEGEND, NORMALIZATIONS, PHASE, SETTINGS, Cell, Design, Method
+from analysis.design import ADAPTATIONS, LEGEND, METHOD_VALUES, NORMALIZATIONS, PHASE, Cell, Design, Method
 
 MARK = re.compile(rf" \[({'|'.join(LEGEND)})\]")
 
@@ -17,7 +17,7 @@ class Row:
     axes: dict[str, str]
     label: str
     idle_axes: Sequence[str]
-    """Their other values give the same cell."""
+    """Any other value of these axes gives the same cell."""
 
 
 def design_of(name: str, seeds: list[int], rows: Sequence[Row]) -> Design | None:
@@ -46,12 +46,7 @@ def _aliases(rows: Sequence[Row]) -> Iterator[list[dict[str, str]]]:
 def _fixed_method_settings(rows: Sequence[Row]) -> Iterator[dict[str, str]]:
     """Yields what the study may have set for all cells. Only the labels show it."""
     words = re.split(r"[-, ]", rows[0].label)
-    possible = {
-        "normalization": NORMALIZATIONS,
-        "adaptation": list(dict.fromkeys([*ADAPTATIONS, *words])),
-        "setting": SETTINGS,
-        "applied": ("throughout", "inference"),
-    }
+    possible = METHOD_VALUES | {"adaptation": tuple(dict.fromkeys([*ADAPTATIONS, *words]))}
     unknown = {name: values for name, values in possible.items() if name not in rows[0].axes}
     return (dict(zip(unknown, values, strict=True)) for values in itertools.product(*unknown.values()))
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from analysis.design import ADAPTATIONS, NORMALIZATIONS, PARALLEL, PARALLEL_KEPT, SETTINGS, Cell, Design, Method
+from analysis.design import METHOD_VALUES, PARALLEL, PARALLEL_KEPT, Cell, Design, Method
 from analysis.errors import ResultsError
 from analysis.escaping import unguard
 from analysis.own_results import Row, design_of
@@ -22,12 +22,6 @@ PAPER_RUNS = 20
 MAX_RUNS = 10_000
 SUMMARY_WORDS = ("total", "sum", "mean", "average")
 BLANKS = ("", "nan", "na", "n/a", "#n/a", "none", "null", "-", "–")
-METHOD_VALUES = {
-    "normalization": NORMALIZATIONS,
-    "adaptation": ADAPTATIONS,
-    "setting": SETTINGS,
-    "applied": ("throughout", "inference"),
-}
 
 
 @dataclass(frozen=True)

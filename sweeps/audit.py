@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 
 from asc.data import health
 from asc.data.corpus import Clip, Role
-from asc.data.protocol import Split
+from asc.data.protocol import Split, clips_of
 from sweeps.display import describe_oddity
 
 
 def leaked_clips(split: Split) -> list[Clip]:
     """Returns the test clips that share a location, a recording or a parallel sound with a clip that is learnt from."""
-    learnt, tested = [*_clips(split.train), *_clips(split.validation)], _clips(split.test)
+    learnt, tested = [*clips_of(split.train), *clips_of(split.validation)], clips_of(split.test)
     groups, segments = {clip.group for clip in learnt} - {""}, {clip.segment for clip in learnt}
     return [clip for clip in tested if clip.group in groups or clip.segment in segments]
 
@@ -24,7 +24,7 @@ def data_warnings(split: Split, role: Role, audio: Mapping[str, health.Health], 
 
 
 def _split_warnings(split: Split, role: Role) -> Iterator[str]:
-    tested = _clips(split.test)
+    tested = clips_of(split.test)
     if leaked := leaked_clips(split):
         yield describe_oddity(
             f"{len(leaked):,} of {len(tested):,} test clips have locations or parallel recordings in both training "
@@ -44,7 +44,3 @@ def _split_warnings(split: Split, role: Role) -> Iterator[str]:
             f"{near:,} of {len(validated):,} source validation clips share a location with training clips, as in the "
             "protocol of Olvera et al., so validation scores run high"
         )
-
-
-def _clips(part: Mapping[str, list[Clip]]) -> list[Clip]:
-    return [clip for clips in part.values() for clip in clips]

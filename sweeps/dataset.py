@@ -9,7 +9,7 @@ import numpy as np
 
 from asc.data import health
 from asc.data.corpus import Clip, Corpus, parallel_pairs
-from asc.data.protocol import Split
+from asc.data.protocol import Split, clips_of
 from asc.data.sources import Source
 from asc.digest import digest, stream_seed
 from asc.errors import InputError
@@ -64,9 +64,9 @@ class Dataset:
 
     @cached_property
     def scored_files(self) -> tuple[frozenset[str], ...]:
-        """The files of its validation clips, and those of its test clips."""
+        """Returns the files of the validation clips, and those of the test clips."""
         parts = (self.split.validation, self.split.test)
-        return tuple(frozenset(clip.path for clips in part.values() for clip in clips) for part in parts)
+        return tuple(frozenset(clip.path for clip in clips_of(part)) for part in parts)
 
     @property
     def row_count(self) -> int:
@@ -80,8 +80,8 @@ class Dataset:
     @cached_property
     def keys(self) -> DataKeys:
         split = self.split
-        held_out = [clip for clips in split.held_out.values() for clip in clips]
-        named = [(clip.name, clip.group) for clips in split.test.values() for clip in clips]
+        held_out = clips_of(split.held_out)
+        named = [(clip.name, clip.group) for clip in clips_of(split.test)]
         parts = self._trained_parts | {
             "test": digest(self._contents(split.test | ({"": split.listed} if split.listed else {}))),
             "held_out": digest(self._contents(split.held_out)),
@@ -130,7 +130,7 @@ class Dataset:
         copy_rows = np.repeat(rows(self.labelled), self._copies_per_clip).reshape(len(self.labelled), -1)
         copied = ~np.isin(np.arange(len(self.labelled)), self.other_devices)
         copy_rows[copied] = np.arange(len(self.rows), self.row_count).reshape(copy_rows[copied].shape)
-        tested, validated = [clip for clips in split.test.values() for clip in clips], split.validation[split.source]
+        tested, validated = clips_of(split.test), split.validation[split.source]
         training = TrainingIndex(
             features=self.features_key,
             classes=list(split.classes),
@@ -152,9 +152,7 @@ class Dataset:
             labels=labels([clip.label for clip in tested]),
             names=[clip.name for clip in tested],
             groups=[clip.group for clip in tested],
-            held_out_labels=labels(
-                [split.oracle.get(clip.name) for clips in split.held_out.values() for clip in clips]
-            ),
+            held_out_labels=labels([split.oracle.get(clip.name) for clip in clips_of(split.held_out)]),
             listed_rows=rows(split.listed),
             listed_names=[clip.listed_as or clip.name for clip in split.listed],
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from asc.data import health
 from asc.data.corpus import Corpus, Role
-from asc.data.protocol import Split
+from asc.data.protocol import Split, clips_of
 from asc.data.sources import Source
 from asc.digest import digest
 from asc.errors import InputError
@@ -175,7 +175,7 @@ class Datasets:
 
     def _refuse_overlap(self, pretraining: Dataset, scenes: Dataset) -> None:
         trained, split = {pretraining.hashes[clip.path] for clip in pretraining.labelled}, scenes.split
-        scored = [clip.path for part in (split.validation, split.test) for clips in part.values() for clip in clips]
+        scored = [clip.path for part in (split.validation, split.test) for clip in clips_of(part)]
         twins = [path for path in dict.fromkeys(scored) if scenes.hashes[path] in trained]
         if audible := [path for path in twins if not health.examine_file(scenes.source.root / path, True).silent]:
             raise InputError(

@@ -83,7 +83,8 @@ class StudyRecord(Needs):
 
     def save(self, folder: Path, say: Callable[[str], None]) -> "StudyRecord":
         """Any change but added seeds starts a revision, and the earlier outputs move to `revisions/<number>`."""
-        earlier, outputs = StudyRecord.load(folder), output_folder(folder, say)
+        earlier = StudyRecord.load(folder)
+        outputs = OutputFolder(folder, say, is_study=earlier is not None)
         archived = [
             int(path.parent.name)
             for path in folder.glob(f"{REVISIONS}/*/{RECORD_FILE}")
@@ -101,16 +102,12 @@ class StudyRecord(Needs):
         return saved
 
 
-def output_folder(folder: Path, say: Callable[[str], None]) -> OutputFolder:
-    return OutputFolder(folder, say, is_study=StudyRecord.load(folder) is not None)
-
-
 def require_own_folder(folder: Path, say: Callable[[str], None]) -> None:
     """Refuses a study before any work if its folder holds someone else's files under the names that it needs."""
     records = {folder / kind.file_name: kind.load(folder) for kind in (StudyRecord, Journal)}
     if foreign := [path for path, record in records.items() if os.path.lexists(path) and record is None]:
         raise in_the_way(foreign)
-    outputs = output_folder(folder, say)
+    outputs = OutputFolder(folder, say, is_study=records[folder / RECORD_FILE] is not None)
     outputs.require_free([*REPORT_FILES, *outputs.outputs()])
 
 

@@ -20,8 +20,8 @@ from asc.errors import InputError
 from sweeps.collecting import SCORE_COLUMNS, SYNTHETIC, Collection
 from sweeps.display import Display
 from sweeps.labelling import label_files
-from sweeps.ownership import LABEL_FILE
-from sweeps.record import StudyRecord, output_folder
+from sweeps.ownership import LABEL_FILE, OutputFolder
+from sweeps.record import StudyRecord
 from sweeps.search.journal import Journal
 from sweeps.workspace import Workspace
 from trainables.store import Store
@@ -155,7 +155,7 @@ def _with_baseline(results: Results, label: str) -> Results:
 
 
 def _write(analysis: Analysis, path: Path, collection: Collection | None, display: Display) -> Reported:
-    folder, files = output_folder(path, display.say), []
+    folder, files = OutputFolder(path, display.say, is_study=StudyRecord.load(path) is not None), []
     if collection:
         scores = {"results.csv": results_csv(analysis), **dict(label_files(collection))}
         scores |= {"winner.yaml": search.winning_study} if (search := collection.record.search) else {}

@@ -1,6 +1,5 @@
 """The main job: run what the store lacks, then report."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -187,9 +186,9 @@ class Run:
         size = self.datasets.unextracted(templates_of(stages))[1] + stored_bytes(missing, dataset_of)
         require_disk(self.store.root, size, "The study's features and stages")
         if missing and self.cluster.is_local_cpu():
-            require_memory(
-                missing, dataset_of, max(1, len(os.sched_getaffinity(0)) // self.study.header.resources.cpus)
-            )
+            import joblib
+
+            require_memory(missing, dataset_of, max(1, joblib.cpu_count() // self.study.header.resources.cpus))
 
     def _score(self, key: str) -> float | None:
         record = self.store.sound_record(key)

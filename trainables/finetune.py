@@ -1,6 +1,6 @@
 """The finetune stage: on labelled clips alone, with pseudo-labels, or by consistency on unlabelled clips."""
 
-from functools import partial
+from functools import cache, partial
 
 from safetensors.torch import load_file
 
@@ -23,12 +23,16 @@ def finetune(pack: Pack, spec: FinetuneSpec) -> Work:
     # A training either goes on from the last fine-tuned network, or puts a new head on pretrained weights.
     continues = spec.method != "none" and not spec.restart
 
+    @cache
+    def users_weights() -> Weights:
+        checkpoint = spec.finetune.checkpoint
+        return load_file(inputs.store.checked_weights(checkpoint)) if checkpoint else {}
+
     def starting_weights(member: Member) -> Weights | None:
         """Returns no tensors for a start from scratch, and None if the training that it starts from diverged."""
         if origin := inputs.store.ancestor(member.parent, "finetune" if continues else "pretrain"):
             return inputs.stored(origin)
-        checkpoint = spec.finetune.checkpoint
-        return load_file(inputs.store.checked_weights(checkpoint)) if checkpoint else {}
+        return users_weights()
 
     def make(weights: Weights, clips: LabelledClips, member: Member, backend: Backend) -> Training:
         model = inputs.fresh_model(member)

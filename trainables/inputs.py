@@ -33,6 +33,7 @@ class Inputs:
         self.backend = Backend.on(torch.device("cuda" if pack.gpus else "cpu"), precision)
         self.index = TrainingIndex.load(self.store.dataset(pack.dataset))
         folder = self.store.features(self.index.features)
+        self._model_code = self.store.checked_code(pack.spec.model_code) if pack.spec.model_code else None
         self.notices: set[str] = set()
         self.features, fed_from_host = features_for(folder, pack.gpus)
         if fed_from_host:
@@ -58,8 +59,7 @@ class Inputs:
 
     def new_model(self) -> Network:
         spec = self.pack.spec
-        code = self.store.checked_code(spec.model_code) if spec.model_code else None
-        return build_network(spec.model, spec.features, len(self.index.classes), code)
+        return build_network(spec.model, spec.features, len(self.index.classes), self._model_code)
 
     def fresh_model(self, member: Member) -> Network:
         return self.backend.build(self.new_model, member.seed, "model")

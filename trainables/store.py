@@ -76,11 +76,15 @@ class Store:
 
     def checked_code(self, key: str) -> Path:
         folder = self.code(key)
-        return _unchanged(folder, digest(read_sources(folder)) == key)
+        if digest(read_sources(folder)) != key:
+            raise _changed_copy(folder)
+        return folder
 
     def checked_weights(self, key: str) -> Path:
         path = self.imported(key) / WEIGHTS
-        return _unchanged(path, path.is_file() and digest([file_digest(path)]) == key)
+        if not path.is_file() or digest([file_digest(path)]) != key:
+            raise _changed_copy(path.parent)
+        return path
 
     def imported(self, key: str) -> Path:
         """Holds a user's own weights."""
@@ -185,14 +189,11 @@ class Store:
         return [path for path in folder.iterdir() if ours.fullmatch(path.name)] if folder.is_dir() else []
 
 
-def _unchanged(copy: Path, matches_its_key: bool) -> Path:
-    if not matches_its_key:
-        folder = copy.parent if copy.name == WEIGHTS else copy
-        raise InputError(
-            f"{folder} is the store's copy of your files, and has been changed, so results would be stored under the "
-            "wrong name. Make any edit in your own files, and delete that folder."
-        )
-    return copy
+def _changed_copy(folder: Path) -> InputError:
+    return InputError(
+        f"{folder} is the store's copy of your files, and has been changed, so results would be stored under the "
+        "wrong name. Make any edit in your own files, and delete that folder."
+    )
 
 
 def describe_files(folder: Path) -> dict[str, StoredFile]:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
@@ -56,6 +56,11 @@ class Split:
         return {name: {device: len(clips) for device, clips in part.items()} for name, part in self.parts.items()}
 
 
+def clips_of(part: Mapping[str, Sequence[Clip]]) -> list[Clip]:
+    """Lists the clips of one part of a split, device after device."""
+    return [clip for clips in part.values() for clip in clips]
+
+
 def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
     if settings.holdout_by == "group":
         corpus = replace(corpus, train=tuple(replace(clip, segment=clip.group) for clip in corpus.train))
@@ -78,7 +83,7 @@ def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
     if lost or settings.keep_parallel is True or (written and settings.keep_parallel == "auto"):
         kept = labelled
     test = {device: in_order(tested[device]) for device in (source, *targets) if device in tested}
-    classes = _classes(kept, [*given.get(source, ()), *(clip for clips in test.values() for clip in clips)])
+    classes = _classes(kept, [*given.get(source, ()), *clips_of(test)])
 
     train, validation = {}, {}
     for device in (device for device in (source, *targets) if device in listed):

@@ -7,7 +7,7 @@ from asc.data import cas, health
 from asc.data.corpus import Corpus, Role
 from asc.data.dcase import find_dcase_root, read_dcase
 from asc.data.listing import Recording, read_manifest, read_tree
-from asc.data.protocol import Split, split_corpus
+from asc.data.protocol import Split, clips_of, split_corpus
 from asc.data.recordings import cut_recordings, make_corpus
 from asc.data.scenes import split_pretraining, split_scenes
 from asc.data.splitfile import listed_corpus
@@ -75,7 +75,7 @@ class Source:
         """What trains or validates, and what is tested. Where a corpus has devices, that is as it was listed."""
         if self.role == "devices":
             return corpus
-        train, validation, test = (tuple(c for clips in part.values() for c in clips) for part in split.parts.values())
+        train, validation, test = (tuple(clips_of(part)) for part in split.parts.values())
         return Corpus(self.root, train, test, validation)
 
     def read_lengths(self) -> dict[str, float]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from asc.data.corpus import Clip, Corpus
 from asc.data.listing import CLIP_COLUMNS, Recording
-from asc.data.protocol import Split
+from asc.data.protocol import Split, clips_of
 from asc.data.recordings import as_clips, by_side
 from asc.errors import InputError
 
@@ -19,7 +19,7 @@ def split_rows(
     split: Split, root: Path, folder: Path, seconds: float, drawn_by_clip: bool
 ) -> Iterator[tuple[object, ...]]:
     """Yields a row for each clip in use, with its path from `folder`. Target training clips have no label."""
-    clips = [(side, clip) for side, part in split.parts.items() for own in part.values() for clip in own]
+    clips = [(side, clip) for side, part in split.parts.items() for clip in clips_of(part)]
     clips += [("test", clip) for clip in split.listed]
     # With no groups to show the leak, one group for all keeps the results marked.
     ungrouped = drawn_by_clip and not all(clip.group for _, clip in clips)

@@ -15,7 +15,7 @@ DAY_SECONDS = 86_400
 NUMBER = re.compile(r"(\d{1,6}|\d{10})([.,]\d+)?")
 MOST_DAYS = 1_000_000
 Starts = dict[str, float]
-"""Seconds, by the text that gives them."""
+"""Maps each time, as the list writes it, to seconds."""
 
 
 def recording_groups(path: Path, lines: Sequence[int], cities: Sequence[str], times: Sequence[str]) -> list[str]:
