@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from analysis.design import EVERY_PHASE, ORACLE, PHASE, SETTINGS
-from analysis.evidence import EvaluationSet, Evidence
-from analysis.predictions import Counts, count_predictions
-from analysis.results import Arm, Results
+from analysis.results.design import EVERY_PHASE, ORACLE, PHASE, SETTINGS
+from analysis.results.evidence import EvaluationSet, Evidence
+from analysis.results.predictions import Counts, count_predictions
+from analysis.results.scores import Arm, Results
 from analysis.stats.best import BestSet, BoldRule, best_set
 from analysis.stats.bootstrap import bootstrap_differences
 from analysis.stats.effects import axis_effects
@@ -77,7 +77,7 @@ class Analysis:
         return sorted(range(len(methods)), key=lambda at: method.row_order if (method := methods[at]) else ())
 
     def can_lead(self, cell: int) -> bool:
-        return ORACLE not in self.design.cells[cell].marks
+        return ORACLE not in self.design.cells[cell].caveats
 
     @cached_property
     def best(self) -> dict[str, BestSet]:

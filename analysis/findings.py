@@ -1,7 +1,7 @@
 """The findings in plain sentences. Each is computed from the tests, and claims no more than they show."""
 
 from analysis.analyse import Analysis
-from analysis.search import WINNER
+from analysis.results.search import WINNER
 from analysis.stats.ttests import Contrast
 from analysis.wording import count, interval, mean_and_sd, number, p_value
 

@@ -2,7 +2,7 @@
 
 import math
 
-from analysis.results import Arm
+from analysis.results.scores import Arm
 
 DASH = "–"
 

@@ -1,6 +1,7 @@
 """Per-clip work on every core, with progress."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
@@ -23,3 +24,16 @@ def map_clips(work: Callable[[Item], Result], items: Sequence[Item], label: str,
         return []
     results = Parallel(n_jobs=-1, prefer="threads", return_as="generator")(delayed(work)(item) for item in items)
     return list(progress(results, len(items), label))
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Limits torch to one thread. On one clip's work its threads gain nothing, and on a busy machine they spin."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 from benchmarks.product import PAPER_SHAPE, command, run, stages_of
-from sweeps.isolation import environment
-from trainables.store import Store, read_history
+from sweeps.environment import environment
+from trainables.store.folders import Store, read_history
 
 ON_GPU = [
     "synthetic={classes: 10, source_clips: 558, target_clips: 54, test_clips: 96}",

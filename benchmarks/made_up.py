@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from analysis.paper import CLASSES
-from asc.methods.scores import domains, score
+from analysis.olvera2022.comparison import CLASSES
+from asc.evaluation.scores import domains, score
+from sweeps.config.grid import load_study
 from sweeps.graph import DataKeys, Stage, build_graph
-from sweeps.grid import load_study
-from sweeps.record import StudyRecord
+from sweeps.records.study import StudyRecord
 from sweeps.workspace import Workspace
-from trainables.dataset import EvaluationIndex, TrainingIndex
-from trainables.store import HISTORY, PREDICTIONS, RECORD, StageRecord
+from trainables.store.folders import HISTORY, PREDICTIONS, RECORD, StageRecord
+from trainables.store.indices import EvaluationIndex, TrainingIndex
 
 DCASE_2018 = {"a": 2518, "b": 180, "c": 180}
 

@@ -6,14 +6,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from sweeps.datasets import Corpora
-from sweeps.display import Display
-from sweeps.grid import load_study
-from sweeps.record import StudyRecord
-from sweeps.running import checked_datasets
+from sweeps.commands.run import checked_datasets
+from sweeps.config.grid import load_study
+from sweeps.data.datasets import Corpora
+from sweeps.progress import Display
+from sweeps.records.study import StudyRecord
 from sweeps.search.searching import every_template
 from sweeps.workspace import Workspace
-from trainables.store import StageRecord, Store
+from trainables.store.folders import StageRecord, Store
 
 # Generated clips are short, so a small hop gives the papers' 64 bands × this many frames.
 PAPER_SHAPE = {

@@ -13,17 +13,17 @@ from pathlib import Path
 
 import numpy as np
 
-from sweeps.backlog import Backlog
-from sweeps.cluster.dispatcher import Dispatcher
-from sweeps.cluster.workers import Workers
-from sweeps.display import Display
+from sweeps.config.grid import load_study
+from sweeps.environment import ANY_RAY, LOCAL_RAY, environment, private_ray_home
+from sweeps.execution.backlog import Backlog
+from sweeps.execution.dispatcher import Dispatcher
+from sweeps.execution.workers import Workers
 from sweeps.graph import DataKeys, build_graph
-from sweeps.grid import load_study
-from sweeps.isolation import ANY_RAY, LOCAL_RAY, environment, private_ray_home
-from sweeps.record import StudyRecord
-from sweeps.tracking.follower import Follower
+from sweeps.progress import Display
+from sweeps.records.study import StudyRecord
+from sweeps.tracking.writer import TrackingWriter
 from sweeps.workspace import Workspace
-from trainables.store import StageRecord
+from trainables.store.folders import StageRecord
 
 KEYS = DataKeys(dataset="d", source="s", target="t", test="e")
 
@@ -35,7 +35,7 @@ def simulate(workspace: Workspace, gpus: int, seeds: int, pack: str, seconds: di
         import ray
 
         from benchmarks.waiting import waiting_trial
-        from sweeps.cluster.tuning import run_on_tune
+        from sweeps.execution.tuning import run_on_tune
 
         # Ray would otherwise start an idle process per logical core, and give up on workers that start slowly.
         options = {"enable_worker_prestart": False, "worker_register_timeout_seconds": 600}
@@ -53,9 +53,9 @@ def simulate(workspace: Workspace, gpus: int, seeds: int, pack: str, seconds: di
         try:
             record = StudyRecord.of(graph, lambda request: KEYS, "fp32", None).save(workspace.study(study.name), print)
             workers = Workers.fitting(study.header.resources, workspace.store.open_draft("run"))
-            with Follower(study.name, workspace, None, display) as follower, display.stages() as show:
-                follower.show(record, None)
-                follower.start()
+            with TrackingWriter(study.name, workspace, None, display) as writer, display.stages() as show:
+                writer.show(record, None)
+                writer.start()
                 run_on_tune(
                     Dispatcher(Backlog(graph.stages(), workspace.store), workers, show, display.warn),
                     waiting_trial(seconds, min(gpus, 3 * seeds)),

@@ -17,11 +17,11 @@ import torch
 
 from benchmarks.peer import Rate, Work, measure
 from benchmarks.product import PAPER_SHAPE, prepare, run, stages_of
-from sweeps.cluster.connection import connected
-from sweeps.isolation import environment
-from sweeps.record import StudyRecord
-from trainables.dataset import TrainingIndex
-from trainables.store import Store, read_history
+from sweeps.environment import environment
+from sweeps.execution.connection import connected
+from sweeps.records.study import StudyRecord
+from trainables.store.folders import Store, read_history
+from trainables.store.indices import TrainingIndex
 
 WORKS = {
     "pretraining": Work("kaggle", "pretrain", 16, 431),

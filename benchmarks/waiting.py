@@ -4,9 +4,9 @@ import os
 import time
 from pathlib import Path
 
-from trainables.stages import Headway, Pack, Work
-from trainables.store import RECORD, StageRecord, Store
-from trainables.trial import PackTrial
+from trainables.pack import PackTrial
+from trainables.specs import Headway, Pack, Work
+from trainables.store.folders import RECORD, StageRecord, Store
 
 
 def waiting_trial(seconds: dict[str, float], processes: int) -> type[PackTrial]:

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from asc.errors import InputError
-from sweeps.display import Display
-from sweeps.grid import load_study
+from sweeps.config.grid import load_study
+from sweeps.config.studyfile import BUNDLED, bundled_names
 from sweeps.ownership import write_new
-from sweeps.studyfile import BUNDLED, bundled_names
+from sweeps.progress import Display
 from sweeps.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from asc.deploy.folder import ModelCard
-    from sweeps.cleaning import Unneeded
-    from sweeps.datacheck import DataReport
-    from sweeps.diagnosis import Diagnosis
-    from sweeps.planning import Plan
-    from sweeps.states import Status
+    from sweeps.commands.check_data import DataReport
+    from sweeps.commands.clean import Unneeded
+    from sweeps.commands.doctor import Diagnosis
+    from sweeps.commands.plan import Plan
+    from sweeps.commands.status import Status
 
 Overrides = Mapping[str, Any] | Iterable[str]
 """`{"adapt.lr": 1e-4}`, or `["adapt.lr=1e-4"]` as on the command line."""
@@ -50,9 +50,9 @@ def run(
     """Run what the workspace lacks, write the report, and return the rows of `results.csv`."""
     import pandas as pd
 
-    from sweeps.collecting import Collection
-    from sweeps.datasets import Corpora
-    from sweeps.running import run_study
+    from sweeps.commands.run import run_study
+    from sweeps.data.datasets import Corpora
+    from sweeps.results.collecting import Collection
 
     loaded, workspace = load_study(study, seeds, _as_text(overrides)), Workspace.at(out)
     corpora = Corpora.of(loaded, _path(data), _path(pretrain_data), workspace)
@@ -75,8 +75,8 @@ def plan(
     address: str | None = None,
 ) -> "Plan":
     """Count a study's cells and trainings, and how many the workspace lacks. `measure` adds hours and disk."""
-    from sweeps.datasets import Corpora
-    from sweeps.planning import plan_study
+    from sweeps.commands.plan import plan_study
+    from sweeps.data.datasets import Corpora
 
     if address and not measure:
         raise InputError("--address names the cluster that --measure times. Without that, plan starts nothing.")
@@ -96,22 +96,22 @@ def init(name: str, to: str | Path | None = None) -> Path:
 
 def status(out: str | Path = "runs") -> "Status":
     """Count each study's stages by state."""
-    from sweeps.states import workspace_status
+    from sweeps.commands.status import workspace_status
 
     return workspace_status(Workspace.existing(out))
 
 
 def report(source: str | Path, *, to: str | Path | None = None, **options: Any) -> Path:
     """Write tables, tests, figures and `report.html`, and return their folder. Options are those of the command."""
-    from sweeps import reporting
+    from sweeps.commands import report as reporting
 
     return reporting.report(Path(source), _path(to), reporting.Request(**options), Display()).folder
 
 
 def compare(*sources: str | Path, **options: Any) -> dict[str, Any]:
     """What `scenesweep compare --json` prints. Options are those of the command."""
-    from analysis.outputs import as_json
-    from sweeps import reporting
+    from analysis.report.outputs import as_json
+    from sweeps.commands import report as reporting
 
     return as_json(reporting.analyse([Path(source) for source in sources], reporting.Request(**options)))
 
@@ -120,7 +120,7 @@ def check_data(
     data: str | Path, *, overrides: Overrides = (), quick: bool = False, write: str | Path | None = None
 ) -> "DataReport":
     """Validate a corpus and give its splits. `write` names a new file for the split as a manifest."""
-    from sweeps.datacheck import check_corpus
+    from sweeps.commands.check_data import check_corpus
 
     return check_corpus(Path(data).expanduser(), _as_text(overrides), quick, _path(write), Display())
 
@@ -129,8 +129,8 @@ def fetch_data(
     name: str, *, to: str | Path = "data", archives: str | Path | None = None, mirror: str | None = None
 ) -> Path:
     """Download and unpack a public corpus, and return its folder."""
-    from asc.data.fetching import fetch
-    from asc.data.releases import ZENODO, find_release
+    from asc.data.download.fetching import fetch
+    from asc.data.download.releases import ZENODO, find_release
 
     release, display = find_release(name), Display()
     folder = Path(to).expanduser() / name.casefold()
@@ -154,7 +154,7 @@ def export(
     ensemble: bool = False,
 ) -> "ModelCard":
     """Write a cell's model as a portable folder, and return its description."""
-    from sweeps.exporting import export_cell
+    from sweeps.commands.export import export_cell
 
     return export_cell(Path(study_folder), cell, seed, ensemble, Path(to))
 
@@ -171,7 +171,7 @@ def predict(
     """Label audio files, or the audio in folders, with an exported model."""
     import pandas as pd
 
-    from sweeps.predicting import predict_rows
+    from sweeps.commands.predict import predict_rows
 
     paths = list(map(Path, [audio] if isinstance(audio, str | Path) else audio))
     header, *rows = predict_rows(Path(model), paths, device, _path(calibrate), segments, trust_code, Display())
@@ -180,14 +180,14 @@ def predict(
 
 def clean(out: str | Path = "runs", *, remove: bool = False) -> "dict[str, Unneeded]":
     """What no study of the workspace needs, by section of the store. It is removed only with `remove`."""
-    from sweeps.cleaning import clean_workspace
+    from sweeps.commands.clean import clean_workspace
 
     return clean_workspace(Workspace.existing(out), lambda found: remove, Display())
 
 
 def doctor() -> "Diagnosis":
     """Describe this machine, and compare its fast ways to run a step with the eager one."""
-    from sweeps.diagnosis import diagnose
+    from sweeps.commands.doctor import diagnose
 
     return diagnose(Display())
 

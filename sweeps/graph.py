@@ -6,13 +6,14 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from analysis.design import LEAKING, ORACLE, PARALLEL, PHASE, TEST_AUDIO, Cell, Design
+from analysis.results.design import LEAKING, ORACLE, PARALLEL, PHASE, TEST_AUDIO, Cell, Design
 from asc.digest import digest
 from asc.methods.catalogue import adaptation_entry
 from asc.settings import Objective, Precision, SceneDataSettings
+from sweeps.config.combination import Combination
+from sweeps.config.study import Study
 from sweeps.recipes.base import Config, Context, DataRequest, Link
-from sweeps.study import Combination, Study
-from trainables.stages import AdaptSpec, EvaluateSpec, Spec, ValidateSpec
+from trainables.specs import AdaptSpec, EvaluateSpec, Spec, ValidateSpec
 
 
 class DataKeys(BaseModel):
@@ -93,7 +94,7 @@ def build_graph(study: Study, keys_of: KeysOf, auto_precision: Precision) -> Gra
     selecting = {_training_id(one.config) for one in study.combinations if one.config.rule != "last"}
     for combination in study.combinations:
         config = combination.config
-        context = Context(auto_precision, study.uploads.keys, bool(selecting) and _training_id(config) in selecting)
+        context = Context(auto_precision, study.user_files.keys, bool(selecting) and _training_id(config) in selecting)
         for phase, links in config.chains(context).items():
             chain = _chain(links, keys_of)
             if chain[-1].id not in cells:
@@ -141,14 +142,17 @@ def _chain(links: Sequence[Link], keys_of: KeysOf) -> list[Template]:
     for link in links:
         spec, data, parent = link.spec, keys_of(link.data), chain[-1] if chain else None
         read = [getattr(data, part) for part in spec.reads]
-        name = digest(spec.version, spec.model_dump(mode="json"), read, parent and parent.id)
+        content = {
+            name.replace("predict_each_epoch", "watch"): value for name, value in spec.model_dump(mode="json").items()
+        }
+        name = digest(spec.version, content, read, parent and parent.id)
         chain.append(Template(name, spec, link.data, data.dataset, parent))
     return chain
 
 
-def _cell(combination: Combination, marks: Iterator[str]) -> Cell:
+def _cell(combination: Combination, caveats: Iterator[str]) -> Cell:
     cell = combination.config.describe()
-    cell.marks, cell.name = list(dict.fromkeys([*marks, *combination.marks])), combination.name or cell.name
+    cell.caveats, cell.name = list(dict.fromkeys([*caveats, *combination.caveats])), combination.name or cell.name
     cell.hidden = [*(() if combination.name else cell.hidden), *combination.hidden]
     return cell
 

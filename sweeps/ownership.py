@@ -14,10 +14,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from analysis.filenames import REPORT_FILES
+from analysis.report.filenames import REPORT_FILES
 from asc.digest import file_digest
 from asc.errors import InputError
-from trainables.store import write_atomically
+from trainables.store.folders import write_atomically
 
 LIST_FILE = ".scenesweep.json"
 EDITED = "edited"

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, StrictInt, ValidationError
 
 from asc.errors import InputError
 from sweeps.ownership import in_the_way
-from trainables.store import Store, write_atomically
+from trainables.store.folders import Store, write_atomically
 
 FORMAT = 1
 MARKER = "workspace.json"

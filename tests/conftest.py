@@ -1,22 +1,19 @@
-import json
 import os
 import pickle
 import shutil
-import socket
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
 import torch
 from filelock import FileLock
 from hypothesis import settings
+from support.processes import scenesweep
+from support.workspaces import TINY_STUDY
 
 from asc.data.synthetic import generate_corpus
 from asc.settings import SyntheticSettings
-from sweeps.isolation import MLFLOW_OFFLINE
-from trainables.stages import Pack
+from sweeps.environment import MLFLOW_OFFLINE
+from trainables.specs import Pack
 
 # Before any test imports MLflow to look at what the product wrote.
 os.environ.update(MLFLOW_OFFLINE)
@@ -24,20 +21,6 @@ os.environ.update(MLFLOW_OFFLINE)
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-TINY_STUDY = """
-name: tiny
-seeds: 2
-precision: fp32
-grid:
-  normalization: [none, MVN]
-  adaptation: [none, CADA]
-setting: dependent
-features: {sample_rate: 16000, seconds: 1.5, fft: 512, hop: 128, bands: 48}
-model: {width: 0.1, hidden: 16}
-pretrain: {lr: 2e-3, epochs: 3, batch: 8}
-adapt: {lr: 5e-4, epochs: 3, batch: 8, warmup: 0, critic_hidden: 8}
-"""
 
 
 @pytest.fixture(scope="session")
@@ -71,7 +54,7 @@ def tiny(tmp_path_factory):
 @pytest.fixture(scope="module")
 def local_ray():
     """One real local Ray for a module's runs."""
-    from sweeps.cluster.connection import connected
+    from sweeps.execution.connection import connected
 
     with connected(None):
         yield
@@ -80,8 +63,8 @@ def local_ray():
 @pytest.fixture
 def in_process(monkeypatch):
     """Packs run here, one after another, for the tests to which Tune's workers would add only their start-up."""
-    from trainables.trial import Report
-    from trainables.work import work_on
+    from trainables.pack import Report
+    from trainables.stages.dispatch import work_on
 
     def run_here(dispatcher):
         while dispatcher.has_more():
@@ -92,7 +75,7 @@ def in_process(monkeypatch):
         if dispatcher.stopped_by:
             raise dispatcher.stopped_by
 
-    monkeypatch.setattr("sweeps.cluster.tuning.run_on_tune", run_here)
+    monkeypatch.setattr("sweeps.execution.tuning.run_on_tune", run_here)
 
 
 @pytest.fixture(scope="module")
@@ -113,59 +96,3 @@ def demo(tmp_path_factory):
         if not process.exists():
             process.write_bytes(pickle.dumps(scenesweep("run", "demo", "--out", out)))
     return out, pickle.loads(process.read_bytes())
-
-
-def trainings(out):
-    """Each training's record, with the bytes of its weights."""
-    return {
-        path.parent.name: json.loads(path.with_name("stage.json").read_text()) | {"weights": path.read_bytes()}
-        for path in out.glob("store/stages/*/weights.safetensors")
-    }
-
-
-def pack_of(store, dataset, spec, members, gpus=0, accelerations=("eager",)):
-    sizes = {"threads": 1, "gpus": gpus, "accelerations": accelerations, "checkpoint_seconds": 120}
-    return Pack(store=str(store.root), dataset=dataset, spec=spec, members=members, marker="", versions={}, **sizes)
-
-
-def mlflow_runs(out, level, name="tiny"):
-    from mlflow import MlflowClient
-
-    client = MlflowClient(f"sqlite:///{out / 'mlflow.db'}")
-    return client, client.search_runs([client.get_experiment_by_name(name).experiment_id], f"tags.level = '{level}'")
-
-
-def command(*arguments):
-    return [sys.executable, "-m", "sweeps", *map(str, arguments)]
-
-
-def scenesweep(*arguments, status=0, **options):
-    process = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=500, **options)
-    assert process.returncode == status, process.stderr
-    return process
-
-
-def program(name):
-    """CI installs every program that a test needs, so there a missing one is a failure."""
-    path = shutil.which(name)
-    if path is None:
-        (pytest.fail if os.environ.get("SCENESWEEP_TEST_PROGRAMS") else pytest.skip)(f"{name} is not installed")
-    return path
-
-
-def wait_for(condition, seconds=120, pause=0.1):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(pause)
-    return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def answers(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from analysis.analyse import Analysis
-from analysis.evidence import Evidence
 from analysis.figures.style import COLOURS, drawn, panels, small_panels
+from analysis.results.evidence import Evidence
 
 MAX_PANELS = 30
 MAX_NAMED_CLASSES = 30

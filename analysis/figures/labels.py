@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from analysis.results import Array
+from analysis.results.scores import Array
 
 FONT_SIZE = 5.5
 # In points.

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from analysis.figures.style import COLOURS, COLUMN, GREY, drawn, new_figure
-from analysis.search import SearchResults
+from analysis.results.search import SearchResults
 
 MAX_STEPS, BINS = 16, 6
 TITLES = {"model.damping": "Damping λ", "model.rho": "Receptive field in frames (ρ)"}
@@ -78,7 +78,7 @@ def _scale(search: SearchResults, name: str) -> Scale:
         return Scale(sorted(set(texts)), [sorted(set(texts)).index(text) for text in texts])
     distinct = sorted(set(texts), key=float)
     if name == "model.rho":
-        fields = {one.values[name]: one.facts.get("receptive_field.frames", "–") for one in search.candidates}
+        fields = {one.values[name]: one.derived_columns.get("receptive_field.frames", "–") for one in search.candidates}
         return Scale([f"{fields[text]} ({text})" for text in distinct], list(map(distinct.index, texts)))
     if len(distinct) <= (MAX_STEPS if search.sampler == "grid" else BINS):
         return Scale(distinct, list(map(distinct.index, texts)))

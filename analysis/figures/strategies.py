@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from analysis.analyse import Analysis
-from analysis.design import ADAPTATIONS, NORMALIZATIONS, PHASE, PHASES, SETTINGS, Method
 from analysis.figures.labels import label_points
 from analysis.figures.style import COLUMN, GREY, colour_of, drawn, new_figure
-from analysis.results import Arm
+from analysis.results.design import ADAPTATIONS, NORMALIZATIONS, PHASE, PHASES, SETTINGS, Method
+from analysis.results.scores import Arm
 from analysis.stats.families import Matcher
 from analysis.wording import number
 
@@ -66,8 +66,8 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
     if analysis.design.cells[0].method:
         _legend(figure, [point.method for point in points])
     labelled = np.argsort(-analysis.sign * places[:, 1], kind="stable")[:MAX_LABELS]
-    marks = [" †" if point.x.missing or point.y.missing else "" for point in points]
-    label_points(axes, places[labelled], [drawn(points[at].label) + marks[at] for at in labelled])
+    daggers = [" †" if point.x.missing or point.y.missing else "" for point in points]
+    label_points(axes, places[labelled], [drawn(points[at].label) + daggers[at] for at in labelled])
     return figure
 
 

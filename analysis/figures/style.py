@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from analysis.design import NORMALIZATIONS
+from analysis.results.design import NORMALIZATIONS
 
 COLUMN, PAGE = 3.4, 7.0
 DPI = 200

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy import stats
 
-from analysis.results import Arm, Array
+from analysis.results.scores import Arm, Array
 from analysis.stats.ttests import ALPHA, Contrast, constant_arms_allowed, contrast, holm, varies
 
 BoldRule = Literal["holm", "uncorrected"]

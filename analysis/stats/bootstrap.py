@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from analysis.results import Array
+from analysis.results.scores import Array
 from analysis.stats.families import Pair
 from analysis.stats.ttests import ALPHA
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from analysis.design import Design
-from analysis.results import Arm
+from analysis.results.design import Design
+from analysis.results.scores import Arm
 from analysis.stats.families import Matcher
 from analysis.stats.ttests import Contrast, as_family, contrast
 
@@ -20,8 +20,8 @@ def axis_effects(design: Design, arms: list[Arm], sign: int = 1) -> list[Contras
                 continue
             sides = []
             for value, cells in zip(values, zip(*pairs, strict=True), strict=True):
-                marks = dict.fromkeys(f" [{mark}]" for at in cells for mark in design.cells[at].marks)
-                sides.append(_average(f"{axis}={value}{''.join(marks)}", [arms[at] for at in cells]))
+                caveats = dict.fromkeys(f" [{mark}]" for at in cells for mark in design.cells[at].caveats)
+                sides.append(_average(f"{axis}={value}{''.join(caveats)}", [arms[at] for at in cells]))
             effect = contrast(sides[0], sides[1], paired=True, sign=sign)
             effect.note = "; ".join(
                 filter(None, [f"mean of {len(pairs)} of {len(matched)} matched pairs", effect.note])

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass, field
 
-from analysis.design import LABELLED_ONLY, PHASE, PHASES, Comparison, Design
+from analysis.results.design import LABELLED_ONLY, PHASE, PHASES, Comparison, Design
 
 Pair = tuple[int, int]
 BASELINE = "against the baseline"

@@ -15,7 +15,7 @@ from statsmodels.stats.meta_analysis import effectsize_smd
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import ttost_ind, ttost_paired
 
-from analysis.results import Arm, Array
+from analysis.results.scores import Arm, Array
 
 ALPHA = 0.05
 # A spread this small against the scores is rounding, not variance.

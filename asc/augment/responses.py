@@ -8,18 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from asc.augment.chain import Augmentation, Batch, Draws, Order
 from asc.features.clips import Clips
-
-
-def convolved(audio: NDArray[np.float32], response: NDArray[np.float32]) -> NDArray[np.float32]:
-    """As long as the audio."""
-    from scipy.signal import oaconvolve
-
-    return np.asarray(oaconvolve(audio, response)[: len(audio)], np.float32)
 
 
 @dataclass(frozen=True)

@@ -24,3 +24,10 @@ def read_responses(paths: Sequence[Path], settings: FeatureSettings) -> list[NDA
     if faults:
         raise InputError("augment.impulse_responses: these files cannot be used:", faults)
     return responses
+
+
+def convolved(audio: NDArray[np.float32], response: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Returns the audio as heard through an impulse response, cut to the audio's length."""
+    from scipy.signal import oaconvolve
+
+    return np.asarray(oaconvolve(audio, response)[: len(audio)], np.float32)

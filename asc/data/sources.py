@@ -3,15 +3,16 @@
 from functools import cached_property
 from pathlib import Path
 
-from asc.data import cas, health
+from asc.data import health
 from asc.data.corpus import Corpus, Role
-from asc.data.dcase import find_dcase_root, read_dcase
-from asc.data.listing import Recording, read_manifest, read_tree
-from asc.data.protocol import Split, clips_of, split_corpus
-from asc.data.recordings import cut_recordings, make_corpus
-from asc.data.scenes import split_pretraining, split_scenes
-from asc.data.splitfile import listed_corpus
-from asc.data.tables import has_columns
+from asc.data.formats import cas
+from asc.data.formats.dcase import find_dcase_root, read_dcase
+from asc.data.formats.listing import Recording, read_manifest, read_tree
+from asc.data.formats.tables import has_columns
+from asc.data.splits.protocol import Split, clips_of, split_corpus
+from asc.data.splits.recordings import cut_recordings, make_corpus
+from asc.data.splits.scenes import split_pretraining, split_scenes
+from asc.data.splits.splitfile import listed_corpus
 from asc.errors import InputError
 from asc.parallel import Progress
 from asc.settings import DataSettings, SceneDataSettings

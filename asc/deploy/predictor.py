@@ -15,10 +15,10 @@ from asc.deploy.folder import CODE, open_model, weights_name
 from asc.engine.backend import Backend
 from asc.engine.hardware import best_device
 from asc.errors import InputError
+from asc.evaluation.inference import BATCH, infer
 from asc.features.clips import Clips
 from asc.features.logmel import LogMel
 from asc.features.moments import Affine, Statistics, Summary, clip_moments, summarise
-from asc.methods.inference import BATCH, infer
 from asc.models.building import build_network
 from asc.models.weights import DOMAIN_MARK, load_for_device
 from asc.schema import is_reference

@@ -2,8 +2,6 @@
 
 import platform
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 
@@ -56,14 +54,3 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
-
-
-@contextmanager
-def single_threaded() -> Iterator[None]:
-    """On one clip's work torch's threads gain nothing, and on a busy machine they spin against each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

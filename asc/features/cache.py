@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from asc.augment.responses import convolved
 from asc.data.audio import UnreadableAudio, open_audio, read_cut
 from asc.data.corpus import Clip
 from asc.data.health import refuse_faults
-from asc.engine.hardware import single_threaded
+from asc.data.responses import convolved
 from asc.features.correction import Correction
 from asc.features.logmel import Floats, LogMel
 from asc.features.moments import clip_moments
-from asc.parallel import Progress, map_clips
+from asc.parallel import Progress, map_clips, single_threaded
 from asc.settings import FeatureSettings
 
 

@@ -28,24 +28,24 @@ class Entry:
 
 
 ADAPTATIONS = {
-    "ADA": Entry("adversarial:ADA", CRITIC),
-    "CADA": Entry("adversarial:CADA", CRITIC),
-    "DANN": Entry("dann:DANN", (*JOINT, "critic_hidden"), is_loss=True),
-    "CORAL": Entry("coral:CORAL", JOINT, is_loss=True, smallest_batch=2),
-    "MMD": Entry("mmd:MMD", JOINT, is_loss=True),
-    "control": Entry("control:Control", (*SCHEDULE, "optimizer"), is_loss=True),
-    "AdaBN": Entry("adabn:AdaBN", ("batch",), smallest_batch=2, per_domain=True),
-    "TENT": Entry("tent:TENT", ("tent_lr", "tent_batch"), per_domain=True, reads_test_audio=True),
+    "ADA": Entry("adaptation.adversarial:ADA", CRITIC),
+    "CADA": Entry("adaptation.adversarial:CADA", CRITIC),
+    "DANN": Entry("adaptation.dann:DANN", (*JOINT, "critic_hidden"), is_loss=True),
+    "CORAL": Entry("adaptation.coral:CORAL", JOINT, is_loss=True, smallest_batch=2),
+    "MMD": Entry("adaptation.mmd:MMD", JOINT, is_loss=True),
+    "control": Entry("adaptation.control:Control", (*SCHEDULE, "optimizer"), is_loss=True),
+    "AdaBN": Entry("adaptation.adabn:AdaBN", ("batch",), smallest_batch=2, per_domain=True),
+    "TENT": Entry("adaptation.tent:TENT", ("tent_lr", "tent_batch"), per_domain=True, reads_test_audio=True),
 }
 USERS_ADAPTATION = Entry("", (*SCHEDULE, "options"), is_loss=True)
 CONSISTENCY = {
     "FixMatch": Entry(
-        "fixmatch:FixMatch",
+        "semi_supervised.fixmatch:FixMatch",
         ("ratio", "threshold"),
         usual={"weight": 1.0, "masks": 2, "mask_share": 0.2, "mixstyle_probability": 0.8, "mixstyle_alpha": 0.4},
     ),
     "MeanTeacher": Entry(
-        "mean_teacher:MeanTeacher",
+        "semi_supervised.mean_teacher:MeanTeacher",
         ("ratio", "teacher_decay"),
         usual={"weight": 100.0, "masks": 2, "mask_share": 0.05},
     ),

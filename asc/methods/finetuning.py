@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from asc.features.clips import Clips, LabelledClips
-from asc.methods.pretraining import Pretraining
+from asc.methods.supervised import Pretraining
 
 REJECTED = -1
 

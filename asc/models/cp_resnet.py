@@ -110,6 +110,8 @@ class CPResNet(Network):
         self.classes, self.embedding_size = classes, self.extractor.channels
         self.classifier = Head(self.embedding_size, classes)
 
-    def outputs(self, x: Tensor, keep: Tensor | None = None, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def outputs(
+        self, x: Tensor, dropout_mask: Tensor | None = None, visible: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         maps = self.extractor.maps(x, visible)
         return maps.mean((2, 3)), self.classifier(maps)

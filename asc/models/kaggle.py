@@ -18,11 +18,11 @@ class Classifier(nn.Module):
         self.output = nn.Linear(settings.hidden, classes)
         self.keep_rate = 1 - settings.dropout
 
-    def forward(self, z: Tensor, keep: Tensor | None = None) -> Tensor:
+    def forward(self, z: Tensor, dropout_mask: Tensor | None = None) -> Tensor:
         for depth, layer in enumerate(self.hidden):
             z = layer(z).relu()
-            if keep is not None:
-                z = z * keep[:, depth] / self.keep_rate
+            if dropout_mask is not None:
+                z = z * dropout_mask[:, depth] / self.keep_rate
         logits: Tensor = self.output(z)
         return logits
 
@@ -49,6 +49,8 @@ class Kaggle(Network):
         self.classifier = classifier = Classifier(self.embedding_size, settings, classes)
         self.mask_shape, self.keep_rate = (len(classifier.hidden), settings.hidden), classifier.keep_rate
 
-    def outputs(self, x: Tensor, keep: Tensor | None = None, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def outputs(
+        self, x: Tensor, dropout_mask: Tensor | None = None, visible: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         z = self.extractor(hide(x, visible))
-        return z, self.classifier(z, keep)
+        return z, self.classifier(z, dropout_mask)

@@ -19,13 +19,15 @@ class Network(nn.Module):
     draws_randomly = False
     """Whether it uses torch's default generator, as `nn.Dropout` does."""
 
-    def outputs(self, x: Tensor, keep: Tensor | None = None, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def outputs(
+        self, x: Tensor, dropout_mask: Tensor | None = None, visible: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Embeddings and logits. `visible` is false where SpecAugment hides the input."""
         z = self.extractor(hide(x, visible))
         return z, self.classifier(z)
 
-    def forward(self, x: Tensor, keep: Tensor | None = None, visible: Tensor | None = None) -> Tensor:
-        return self.outputs(x, keep, visible)[1]
+    def forward(self, x: Tensor, dropout_mask: Tensor | None = None, visible: Tensor | None = None) -> Tensor:
+        return self.outputs(x, dropout_mask, visible)[1]
 
 
 def hide(x: Tensor, visible: Tensor | None) -> Tensor:

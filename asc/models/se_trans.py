@@ -45,11 +45,11 @@ class Encoder(nn.Module):
         nn.init.zeros_(self.project.bias)
         nn.init.zeros_(self.merge.bias)
 
-    def forward(self, x: Tensor, keep: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, dropout_mask: Tensor | None) -> Tensor:
         def dropped(values: Tensor, place: int) -> Tensor:
-            if keep is None:
+            if dropout_mask is None:
                 return values
-            mask: Tensor = keep.split(self.mask_sizes, 1)[place]
+            mask: Tensor = dropout_mask.split(self.mask_sizes, 1)[place]
             return values * mask.reshape(values.shape) / self.keep_rate
 
         query, key, value = self.project(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).unbind()
@@ -74,10 +74,10 @@ class Extractor(nn.Module):
         self.pooling = nn.Buffer(pooling, persistent=False)
         self.encoder = Encoder(self.width, settings.transformer_dropout)
 
-    def forward(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, dropout_mask: Tensor | None = None) -> Tensor:
         maps = self.layers(self.band_norm(self.norm(x).squeeze(1)).unsqueeze(1))
         # Not `amax`: its gradient looks for the maximum again, and compiled in bf16 may find none and divide by zero.
-        embeddings: Tensor = self.encoder((maps.mean(2) @ self.pooling).mT, keep).max(1).values
+        embeddings: Tensor = self.encoder((maps.mean(2) @ self.pooling).mT, dropout_mask).max(1).values
         return embeddings
 
 
@@ -91,6 +91,8 @@ class SETrans(Network):
         self.classes, self.embedding_size = classes, extractor.width
         self.mask_shape, self.keep_rate = (sum(extractor.encoder.mask_sizes),), extractor.encoder.keep_rate
 
-    def outputs(self, x: Tensor, keep: Tensor | None = None, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        z = self.extractor(hide(x, visible), keep)
+    def outputs(
+        self, x: Tensor, dropout_mask: Tensor | None = None, visible: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        z = self.extractor(hide(x, visible), dropout_mask)
         return z, self.classifier(z)

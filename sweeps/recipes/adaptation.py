@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from analysis.design import Cell, Method
+from analysis.results.design import Cell, Method
 from asc.methods.catalogue import ADAPTATIONS, Entry, adaptation_entry
 from asc.schema import is_reference, omitted_at, ours_or_users
 from asc.settings import (
@@ -19,7 +19,7 @@ from asc.settings import (
     Treatment,
 )
 from sweeps.recipes.base import Config, Context, DataRequest, Link
-from trainables.stages import AdaptSpec, EvaluateSpec, PretrainSpec, Spec
+from trainables.specs import AdaptSpec, EvaluateSpec, PretrainSpec, Spec
 
 
 class AdaptationConfig(Config):
@@ -107,7 +107,7 @@ class AdaptationConfig(Config):
                 method_code=context.keys.get(self.adaptation),
                 adapt=adapt,
                 per_device=entry.per_domain and self.setting == "dependent",
-                watch=treatment if context.selects else None,
+                predict_each_epoch=treatment if context.selects else None,
             )
             links.append(self._link(adaptation))
             selection = "last" if entry.reads_test_audio else selection
@@ -116,7 +116,7 @@ class AdaptationConfig(Config):
     def describe(self) -> Cell:
         named = self.model_dump(include=set(Method.model_fields))
         method = Method(**named, per_domain=bool(self.entry and self.entry.per_domain))
-        return Cell(aliases=[], method=method, facts=self._facts())
+        return Cell(aliases=[], method=method, derived_columns=self._facts())
 
     def _link(self, spec: Spec, responses: tuple[str, int] | None = None) -> Link:
         correction = spec.treatment if spec.treatment.corrects_spectrum else None

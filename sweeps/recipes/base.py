@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from analysis.design import Cell
+from analysis.results.design import Cell
 from asc.data.corpus import Role
 from asc.digest import digest
 from asc.errors import InputError
@@ -26,7 +26,7 @@ from asc.settings import (
     SceneDataSettings,
     Treatment,
 )
-from trainables.stages import Spec
+from trainables.specs import Spec
 
 
 @dataclass(frozen=True)

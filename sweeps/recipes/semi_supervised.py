@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from analysis.design import LABELLED_ONLY, PHASES, Cell
+from analysis.results.design import LABELLED_ONLY, PHASES, Cell
 from asc.methods.catalogue import CONSISTENCY
 from asc.schema import one_of
 from asc.settings import (
@@ -19,7 +19,7 @@ from asc.settings import (
     Treatment,
 )
 from sweeps.recipes.base import Config, Context, DataRequest, Link
-from trainables.stages import EvaluateSpec, FinetuneSpec, PretrainSpec, PseudoLabelSpec, Spec
+from trainables.specs import EvaluateSpec, FinetuneSpec, PretrainSpec, PseudoLabelSpec, Spec
 
 TITLES = {"cp-resnet": "CP-ResNet", "se-trans": "SE-Trans", "kaggle": "Kaggle CNN"}
 
@@ -133,7 +133,7 @@ class SemiSupervisedConfig(Config):
 
     def describe(self) -> Cell:
         name = TITLES.get(self.model.name, self.model.name)
-        return Cell(aliases=[], name=name, hidden=["model.name"], facts=self._facts())
+        return Cell(aliases=[], name=name, hidden=["model.name"], derived_columns=self._facts())
 
     def _pretraining(self, context: Context) -> Link:
         (augment, responses), features = self._augment(context), self.pretraining_features

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from asc.digest import stream_seed
-from sweeps.search.space import Range, Search, Values
+from sweeps.config.search_space import Range, Search, Values
 
 # In batches: Optuna draws at random until it has this many.
 STARTUP_BATCHES = 2

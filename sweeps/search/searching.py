@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from analysis.design import ORACLE, PHASE, Comparison
-from analysis.search import WINNER, Candidate, SearchResults
+from analysis.results.design import ORACLE, PHASE, Comparison
+from analysis.results.search import WINNER, Candidate, SearchResults
 from asc.digest import digest
 from asc.settings import Precision
+from sweeps.config.combination import Combination
+from sweeps.config.search_space import Search, Values, as_reference
+from sweeps.config.study import Study
+from sweeps.config.studyfile import as_yaml
 from sweeps.graph import KeysOf, Stage, Template, build_graph, candidate_chain
-from sweeps.needs import StageKeys
 from sweeps.recipes.base import Context
-from sweeps.search.journal import Journal
+from sweeps.records.journal import Journal
+from sweeps.records.references import StageKeys
 from sweeps.search.samplers import propose
-from sweeps.search.space import Search, Values, as_reference
-from sweeps.study import Combination, Study
-from sweeps.studyfile import as_yaml
 
 Propose = Callable[[Search, Sequence[tuple[Values, float]], range], list[Values]]
 ScoreOf = Callable[[str], float | None]
@@ -26,7 +27,7 @@ ScoreOf = Callable[[str], float | None]
 
 def every_template(study: Study, keys_of: KeysOf) -> list[Template]:
     """For checks before a run: those of its cells, and those at the ends of a search's ranges."""
-    corners = _corners(study.search, Context("fp32", study.uploads.keys), keys_of) if study.search else []
+    corners = _corners(study.search, Context("fp32", study.user_files.keys), keys_of) if study.search else []
     return [*build_graph(study, keys_of, "fp32").templates.values(), *itertools.chain(*corners)]
 
 
@@ -40,7 +41,7 @@ class Searching:
     ) -> None:
         assert study.search
         self.study, self.search, self.keys_of = study, study.search, keys_of
-        self.context, search = Context(precision, study.uploads.keys), study.search
+        self.context, search = Context(precision, study.user_files.keys), study.search
         identity = digest(
             search.settings.model_dump(exclude={"budget"}),
             {name: vars(own) for name, own in search.space.items()},
@@ -60,7 +61,7 @@ class Searching:
                 seeds=search.settings.seeds,
                 logarithmic=[name for name, own in search.space.items() if own.log],
                 reference=search.combination({}).axes,
-                marks=[*reference.cells[-1].marks, *[ORACLE] * (search.objective == "oracle")],
+                caveats=[*reference.cells[-1].caveats, *[ORACLE] * (search.objective == "oracle")],
             ),
         )
 
@@ -78,7 +79,9 @@ class Searching:
                 for number, one in combinations.items()
             }
             batch = {
-                number: Candidate(number=number + 1, values=one.axes, facts=one.config.describe().facts)
+                number: Candidate(
+                    number=number + 1, values=one.axes, derived_columns=one.config.describe().derived_columns
+                )
                 for number, one in combinations.items()
             }
             alive = list(numbers)
@@ -100,8 +103,10 @@ class Searching:
         """The study's own settings and the winner's, on seeds that the search never saw."""
         winner = self.journal.results.best()
         assert winner
-        reference, marks = as_reference(self.search), (ORACLE,) * (self.search.objective == "oracle")
-        best = replace(self.search.combination(self.journal.proposed[winner.number - 1]), name="Winner", marks=marks)
+        reference, caveats = as_reference(self.search), (ORACLE,) * (self.search.objective == "oracle")
+        best = replace(
+            self.search.combination(self.journal.proposed[winner.number - 1]), name="Winner", caveats=caveats
+        )
         comparison = Comparison(name=WINNER, cells=self._last_cell(best), against=self._last_cell(reference))
         return replace(self.study, combinations=[reference, best], comparisons=[comparison], listed=True)
 
@@ -131,14 +136,14 @@ class Searching:
         assert winner
         values = search.fixed | self.journal.proposed[winner.number - 1]
         files = search.combination(values).config.files
-        located = {setting: str(self.study.uploads.files[text].path) for setting, text in files.items()}
+        located = {setting: str(self.study.user_files.files[text].path) for setting, text in files.items()}
         seeds = self.study.seeds
         head = {
             "name": f"{self.study.name[:90]}-winner",
             "seeds": len(seeds) if seeds == list(range(len(seeds))) else seeds,
         }
         content = head | {name: value for name, value in search.header.items() if name != "name"} | values | located
-        caveats = f" Marked: {', '.join(results.marks)}." if results.marks else ""
+        caveats = f" Marked: {', '.join(results.caveats)}." if results.caveats else ""
         return (
             f"# Candidate {winner.number} of {len(results.candidates)}, chosen by {search.objective}.{caveats}\n"
             "# The next run writes this file again, so edit a copy.\n"

@@ -2,17 +2,17 @@
 
 import time
 
-from sweeps.search.journal import Journal
+from sweeps.records.journal import Journal
 from sweeps.tracking.client import Experiment, Point
 from sweeps.tracking.trainings import TrainingRuns
-from trainables.store import Store
+from trainables.store.folders import Store
 
 
 class SearchMirror:
     def __init__(self, experiment: Experiment, journal: Journal, store: Store) -> None:
         self.experiment, self.journal, self.store = experiment, journal, store
         self.tags = {"search": journal.identity[:8], "audio": "synthetic" if journal.synthetic else "corpus"}
-        self.tags |= {"caveats": "; ".join(journal.results.marks)} if journal.results.marks else {}
+        self.tags |= {"caveats": "; ".join(journal.results.caveats)} if journal.results.caveats else {}
         self.trainings = TrainingRuns(experiment, journal, [], self.tags, store)
 
     def catch_up(self) -> None:
@@ -35,7 +35,7 @@ class SearchMirror:
                     for key, value in scores.items()
                     if value is not None
                 ]
-                self.experiment.log(run, points, one.facts | one.values)
+                self.experiment.log(run, points, one.derived_columns | one.values)
                 self.experiment.set_status(run, "FINISHED")
 
     def finish(self) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweeps.isolation import MLFLOW_OFFLINE
+from sweeps.environment import MLFLOW_OFFLINE
 from sweeps.tracking.database import WORKSPACE_TAG
 
 os.environ.update(MLFLOW_OFFLINE)

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -43,10 +44,8 @@ def database_uri(path: Path) -> str:
     return f"sqlite:///{quote(str(path))}"
 
 
-def create_database(workspace: Workspace) -> None:
-    """Built aside: MLflow makes its tables step by step, and cannot open a database that a kill left half made."""
-    from sweeps.tracking.client import create_tables
-
+def create_database(workspace: Workspace, create_tables: Callable[[str], None]) -> None:
+    """Builds the database aside, because MLflow cannot open one that a kill has left half made."""
     draft = workspace.store.open_draft("mlflow")
     create_tables(database_uri(draft / "new.db"))
     with closing(sqlite3.connect(draft / "new.db")) as new, closing(sqlite3.connect(draft / "whole.db")) as whole:

@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from asc.data.protocol import POOLED_DOMAINS
+from asc.data.splits.protocol import POOLED_DOMAINS
 from asc.digest import digest
 from sweeps.ownership import LABEL_FOLDERS
-from sweeps.record import StudyRecord
+from sweeps.records.study import StudyRecord
 from sweeps.tracking.client import Experiment, Point, Run
 from sweeps.tracking.trainings import TrainingRuns
 from sweeps.workspace import Workspace
-from trainables.store import StageRecord
+from trainables.store.folders import StageRecord
 
 METRICS = ("accuracy", "macro_accuracy", "log_loss")
 
@@ -72,8 +72,8 @@ class Mirror:
         return f"seed {self.revision} {cell} {seed}"
 
     def _tags(self, level: str, cell: int) -> dict[str, str]:
-        marks = self.record.design.cells[cell].marks
-        return {"level": level, **self.tags} | ({"caveats": "; ".join(marks)} if marks else {})
+        caveats = self.record.design.cells[cell].caveats
+        return {"level": level, **self.tags} | ({"caveats": "; ".join(caveats)} if caveats else {})
 
     def _open_cell(self, cell: int) -> Run:
         return self.experiment.open(self._cell_id(cell), self.record.design.cells[cell].label, self._tags("cell", cell))
@@ -81,7 +81,7 @@ class Mirror:
     def _params(self, cell: int) -> dict[str, str]:
         described = self.record.design.cells[cell]
         method = described.method.model_dump(exclude={"per_domain"}) if described.method else {}
-        return method | described.facts | described.axes
+        return method | described.derived_columns | described.axes
 
     def _log_seed(self, cell: int, seed: int, keys: tuple[str, ...]) -> None:
         stage = self.store.record(keys[-1])

@@ -5,20 +5,27 @@ from pathlib import Path
 
 from asc.models.shapes import receptive_facts
 from asc.settings import FeatureSettings, ModelSettings
-from sweeps.needs import Needs
+from sweeps.config.validation import flat_settings
+from sweeps.records.references import StoreReferences
 from sweeps.tracking.client import Experiment, Point, Run
-from sweeps.validation import flat_settings
-from trainables.store import StageRecord, Store, read_history
+from trainables.store.folders import StageRecord, Store, read_history
 
 HOW_IT_RAN = ("acceleration", "stepped_down")
 
 
 class TrainingRuns:
-    def __init__(self, experiment: Experiment, needs: Needs, seeds: list[int], tags: Mapping[str, str], store: Store):
+    def __init__(
+        self,
+        experiment: Experiment,
+        references: StoreReferences,
+        seeds: list[int],
+        tags: Mapping[str, str],
+        store: Store,
+    ):
         self.experiment, self.tags, self.store = experiment, tags, store
         self.stages = {
             key: (stage, seed)
-            for stage in needs.stages.values()
+            for stage in references.stages.values()
             if stage.kind not in ("evaluate", "validate")
             for seed, key in zip(stage.seeds or seeds, stage.keys, strict=True)
         }
@@ -51,12 +58,12 @@ class TrainingRuns:
 
     def _close(self, stage: StageRecord) -> None:
         run, settings = self._open(stage.key, stage.started), stage.settings
-        facts = (
+        derived_columns = (
             receptive_facts(ModelSettings(**settings["model"]), FeatureSettings(**settings["features"]))
             if settings
             else {}
         )
-        params = facts | flat_settings(settings) | {"seed": str(stage.seed)}
+        params = derived_columns | flat_settings(settings) | {"seed": str(stage.seed)}
         tags = {"hardware": stage.hardware, "diverged": str(stage.diverged).lower()}
         tags |= flat_settings({name: stage.results[name] for name in HOW_IT_RAN if name in stage.results})
         counts = [

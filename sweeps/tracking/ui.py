@@ -6,7 +6,7 @@ import sys
 from typing import NoReturn
 
 from asc.errors import InputError
-from sweeps.isolation import mlflow_server_environment
+from sweeps.environment import mlflow_server_environment
 from sweeps.tracking.database import database_uri, follow_move, latest_experiment
 from sweeps.workspace import Workspace
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 import torch
-from conftest import scenesweep
-from trainings import EVERY_METHOD as METHODS
-from trainings import final_epochs, make_training, outcome, same_bits, with_layer
+from support.processes import scenesweep
+from support.trainings import EVERY_METHOD as METHODS
+from support.trainings import final_epochs, make_training, outcome, same_bits, with_layer
 
 from asc.engine.acceleration import obstacle
 from asc.engine.backend import Backend

@@ -5,7 +5,8 @@ import os
 import shutil
 
 import pytest
-from conftest import scenesweep, trainings
+from support.processes import scenesweep
+from support.workspaces import trainings
 
 pytestmark = [pytest.mark.null_gpu, pytest.mark.skipif("NULL_GPU" not in os.environ, reason="not on the null GPU")]
 ONE_CELL = "grid={adaptation: [ADA]}"

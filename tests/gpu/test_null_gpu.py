@@ -8,8 +8,8 @@ import os
 import numpy as np
 import pytest
 import torch
-from conftest import pack_of
-from trainings import EVERY_METHOD, make_training, with_layer
+from support.trainings import EVERY_METHOD, make_training, with_layer
+from support.workspaces import pack_of
 
 from asc.engine import pack as pack_module
 from asc.engine.acceleration import AccelerationError, Chooser
@@ -18,11 +18,11 @@ from asc.engine.lanes import CapturedLane, open_lane
 from asc.engine.state import load_state, save_state
 from asc.engine.training import DEFAULT_STREAM
 from asc.settings import AdaptSettings, FeatureSettings, FinetuneSettings, ModelSettings, PretrainSettings, Treatment
-from trainables import features
-from trainables.dataset import TrainingIndex
-from trainables.stages import AdaptSpec, FinetuneSpec, Member, PretrainSpec
-from trainables.store import Store
-from trainables.work import work_on
+from trainables.specs import AdaptSpec, FinetuneSpec, Member, PretrainSpec
+from trainables.stages import features
+from trainables.stages.dispatch import work_on
+from trainables.store.folders import Store
+from trainables.store.indices import TrainingIndex
 
 pytestmark = [pytest.mark.null_gpu, pytest.mark.skipif("NULL_GPU" not in os.environ, reason="not on the null GPU")]
 EVERY_WAY = ("compiled", "captured", "eager")

@@ -1,0 +1,88 @@
+"""The tables, tests, figures and report of one analysis, as the contents of files."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from analysis.analyse import Analysis
+from analysis.escaping import csv_text
+from analysis.findings import findings
+from analysis.report.filenames import FIGURE_FILES
+from analysis.results.design import PARALLEL
+from analysis.stats.ttests import Contrast
+from analysis.tables.main import main_table
+from analysis.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Outputs:
+    table: Table
+    contents: dict[str, str | bytes]
+    """By each file's path within the report's folder."""
+
+
+def results_csv(analysis: Analysis) -> str:
+    frame = analysis.results.frame()
+    return csv_text([frame.columns, *frame.itertuples(index=False)])
+
+
+def render_outputs(analysis: Analysis) -> Outputs:
+    from analysis.figures.gallery import draw_all
+    from analysis.report.page import render_report
+
+    table, pictures = main_table(analysis), draw_all(analysis)
+    contents: dict[str, str | bytes] = {
+        "tests.csv": tests_csv(analysis),
+        "table.md": table.markdown(),
+        "table.csv": table.csv(),
+        "table.tex": table.latex(),
+        "report.html": render_report(analysis, table, pictures),
+    }
+    if analysis.evidence and analysis.evidence.search:
+        contents["search.csv"] = analysis.evidence.search.csv()
+    for path, (name, suffix) in FIGURE_FILES.items():
+        if name in pictures:
+            contents[path] = getattr(pictures[name], suffix)
+    return Outputs(table, contents)
+
+
+def tests_csv(analysis: Analysis) -> str:
+    header = ["domain", "metric", *(field.name for field in fields(Contrast))]
+    parallel = {analysis.arms[at].label for at in analysis.results.parallel}
+    rows = (
+        replace(test, note="; ".join(filter(None, [test.note, PARALLEL])))
+        if parallel & {test.cell, test.against}
+        else test
+        for test in analysis.tests
+    )
+    return csv_text([header, *([analysis.domain, analysis.metric, *vars(test).values()] for test in rows)])
+
+
+def as_json(analysis: Analysis) -> dict[str, Any]:
+    bold = {cell for best in analysis.best.values() for cell in best.bold}
+    rows = {
+        label: row + 1
+        for row, label in enumerate(dict.fromkeys(analysis.design.cells[at].row_label for at in analysis.row_order))
+    }
+    cells = [
+        {
+            "label": arm.label,
+            "row": rows[cell.row_label],
+            "axes": cell.axes,
+            "caveats": cell.caveats,
+            "n": arm.n,
+            "mean": arm.mean,
+            "sd": arm.sd,
+            "bold": at in bold,
+            "missing_seeds": list(arm.missing),
+            "diverged_seeds": sorted(arm.diverged),
+        }
+        for at, (cell, arm) in enumerate(zip(analysis.design.cells, analysis.arms, strict=True))
+    ]
+    return {
+        "domain": analysis.domain,
+        "metric": analysis.metric,
+        "findings": findings(analysis),
+        "cells": cells,
+        "tests": [asdict(test) for test in analysis.tests],
+        "seeds_needed": [asdict(need) for need in analysis.seeds_needed],
+    }

@@ -1,0 +1,224 @@
+"""What a study compares, and what its cells are called. Light to import: planning and tracking use it too."""
+
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+NORMALIZATIONS = ("none", "MN", "MVN", "MM", "MVM", "MNVM", "SC", "SC-mean", "ResNorm", "RFN")
+WITHOUT_STATISTICS = ("none", "ResNorm", "RFN")
+ADAPTATIONS = ("none", "ADA", "CADA")
+SETTINGS = ("independent", "dependent")
+METHOD_VALUES = {
+    "normalization": NORMALIZATIONS,
+    "adaptation": ADAPTATIONS,
+    "setting": SETTINGS,
+    "applied": ("throughout", "inference"),
+}
+# The transform that source clips get, where it differs from the target's.
+MATCHED_TO = {"MM": "none", "MVM": "none", "MNVM": "MN", "SC": "none"}
+PHASE, PHASES = "phase", ("finetuned", "pseudo_labelled")
+# The second phase's control: as many more epochs, on the labelled clips alone.
+LABELLED_ONLY = "labelled_only"
+EVERY_PHASE = (PHASES[0], LABELLED_ONLY, PHASES[1])
+TEST_AUDIO, ORACLE, PARALLEL, LEAKING = "test audio", "oracle", "parallel clips", "leaking split"
+LEGEND = {
+    TEST_AUDIO: "it learns from the audio that it is tested on",
+    ORACLE: "chosen with target labels, which a user would not have",
+    PARALLEL: "it uses sounds that several devices recorded at once",
+    LEAKING: "clips of one recording or location lie in both training and test, which inflates the score",
+}
+PARALLEL_KEPT = "Training keeps source clips that are parallel to target clips."
+# The axes that cannot have changed a stage of this kind, by the start of their names.
+LATER_AXES = {
+    "pretrain": ("adapt.", "selection", "finetune.", "semi_supervised", "control", "pseudo_label.", "consistency."),
+    "adapt": ("selection",),
+}
+
+
+def _if_not(default: object) -> Any:
+    """Left out while at its default, so that a stored design keeps its identity."""
+    return Field(exclude_if=lambda given: given == default)
+
+
+def stored_as(name: str) -> Any:
+    """Annotates a field of a `Stored` model that has another name in a study's records."""
+    return Field(validation_alias=name, serialization_alias=name)
+
+
+class Stored(BaseModel):
+    """A model that is part of a study's records."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+
+def describe_field(derived_columns: dict[str, str]) -> str:
+    frames, bands, seconds = (derived_columns[f"receptive_field.{unit}"] for unit in ("frames", "bands", "seconds"))
+    return f"{frames} frames ({seconds} s) × {bands} bands"
+
+
+class Method(BaseModel):
+    """A cell's place in Table 1 of Olvera, Vincent and Gasso (ICASSP 2022)."""
+
+    normalization: str = "none"
+    adaptation: str = "none"
+    setting: str = "independent"
+    applied: str = "throughout"
+    per_domain: Annotated[bool, _if_not(False)] = False
+    """Whether the adaptation itself takes statistics of the target, shared or by device."""
+
+    @property
+    def has_setting(self) -> bool:
+        return self.per_domain or self.normalization not in WITHOUT_STATISTICS
+
+    @property
+    def pretrain(self) -> str:
+        return MATCHED_TO.get(self.normalization, self.normalization)
+
+    @property
+    def late(self) -> bool:
+        """Whether an adapted model meets moment matching only at inference."""
+        return self.applied == "inference" and self.adaptation != "none" and self.normalization in MATCHED_TO
+
+    @property
+    def adapt(self) -> str:
+        during = self.pretrain if self.late else self.normalization
+        return self.adaptation if "none" in (during, self.adaptation) else f"{during}-{self.adaptation}"
+
+    @property
+    def column(self) -> str:
+        """With no statistics in use the settings coincide, and the paper prints the cell as independent."""
+        return self.setting if self.has_setting else SETTINGS[0]
+
+    @property
+    def strategy(self) -> str:
+        if self.adaptation == "none":
+            return "No treatment" if self.normalization == "none" else self.normalization
+        return f"{self.adapt} + {self.normalization}" if self.late else self.adapt
+
+    @property
+    def row_order(self) -> tuple[int, ...]:
+        normalization = NORMALIZATIONS.index(self.normalization)
+        adaptation = [*ADAPTATIONS, self.adaptation].index(self.adaptation)
+        # The paper lists both of MNVM's late rows first, but interleaves those of MM and MVM.
+        if self.normalization == "MNVM":
+            return normalization, adaptation > 0, not self.late, adaptation
+        return normalization, adaptation, not self.late
+
+
+class Cell(Stored):
+    aliases: list[dict[str, str]]
+    """Every combination of axis values that gives this cell. The first names it."""
+    method: Method | None = None
+    name: Annotated[str | None, _if_not(None)] = None
+    """Leads its label, in place of its method."""
+    hidden: Annotated[list[str], _if_not([])] = []
+    """The axes that its label leaves out."""
+    caveats: Annotated[list[str], _if_not([]), stored_as("marks")] = []
+    """Caveats from `LEGEND`. They are part of its label, and so go wherever its results do."""
+    derived_columns: Annotated[dict[str, str], _if_not({}), stored_as("facts")] = {}
+    """What follows from its settings, such as a receptive field."""
+
+    @property
+    def axes(self) -> dict[str, str]:
+        return self.aliases[0]
+
+    @cached_property
+    def idle_axes(self) -> list[str]:
+        """The axes on which another value gives the same cell."""
+        return [axis for axis, value in self.axes.items() if any(alias[axis] != value for alias in self.aliases)]
+
+    @cached_property
+    def extras(self) -> dict[str, str]:
+        """The axes that matter to this cell and that `method` does not describe."""
+        described = [
+            *(Method.model_fields if self.method and not self.name else ()),
+            *self.hidden,
+            *[PHASE] * bool(self.name),
+        ]
+        return {axis: value for axis, value in self.axes.items() if axis not in (*described, *self.idle_axes)}
+
+    @cached_property
+    def row_label(self) -> str:
+        if lead := self.name or (self.method and self.method.strategy):
+            return ", ".join([lead, *self._extra_labels])
+        return ", ".join(self.axes.values()) or "all"
+
+    @cached_property
+    def plain_label(self) -> str:
+        if self.name:
+            return ", ".join([self.row_label, *([self.axes[PHASE]] if PHASE in self.axes else [])])
+        return f"{self.row_label}, {self.method.setting}" if self.method and self.method.has_setting else self.row_label
+
+    @cached_property
+    def label(self) -> str:
+        return self.plain_label + "".join(f" [{mark}]" for mark in self.caveats)
+
+    def training_label(self, kind: str) -> str:
+        """A training that cells share is named after the first."""
+        if kind == "evaluate":
+            return self.label
+        extras = [text for text in self._extra_labels if not text.startswith(LATER_AXES.get(kind, ()))]
+        if self.name or not self.method:
+            again = {PHASES[1]: " again", LABELLED_ONLY: " longer"}.get(self.axes.get(PHASE, ""), "")
+            return ", ".join([f"{kind}{again * (kind == 'finetune')} {self.name}", *extras])
+        if kind == "pretrain":
+            return ", ".join([f"pretrain {'raw' if self.method.pretrain == 'none' else self.method.pretrain}", *extras])
+        during = (
+            self.method.model_copy(update={"normalization": self.method.pretrain}) if self.method.late else self.method
+        )
+        return ", ".join([f"adapt {self.method.adapt}", *extras, *[self.method.setting] * during.has_setting])
+
+    @property
+    def _extra_labels(self) -> list[str]:
+        return [f"{axis}={value}" for axis, value in self.extras.items()]
+
+
+class Comparison(BaseModel):
+    """Each cell with the values of `cells`, against the one that differs from it by having those of `against`."""
+
+    name: str
+    cells: dict[str, str]
+    against: dict[str, str]
+    margin: float | None = None
+    """Also test whether the two are equivalent within this many points."""
+
+
+class Design(BaseModel):
+    name: str
+    seeds: list[int]
+    cells: list[Cell]
+    baseline: dict[str, str] = {}
+    comparisons: list[Comparison] = []
+    metric: Annotated[str, _if_not("accuracy")] = "accuracy"
+    listed: Annotated[bool, _if_not(False)] = False
+    """Whether its cells were listed one by one, and so need not fit the paper's layout."""
+    phased: Annotated[bool, _if_not(False)] = False
+    """Whether each system has a cell before it uses unlabelled clips, and one after."""
+    notes: Annotated[list[str], _if_not([])] = []
+
+    @property
+    def legend(self) -> list[str]:
+        caveats = dict.fromkeys(mark for cell in self.cells for mark in cell.caveats)
+        return [f"[{mark}]: {LEGEND[mark]}." for mark in caveats if mark in LEGEND]
+
+    @property
+    def axes(self) -> list[str]:
+        return list(self.cells[0].axes)
+
+    def find(self, label: str) -> int | None:
+        """A cell by its label, in any letter case and spacing, with or without its marks."""
+        labels = ["".join(own.casefold().split()) for cell in self.cells for own in (cell.label, cell.plain_label)]
+        wanted = "".join(label.casefold().split())
+        return labels.index(wanted) // 2 if wanted in labels else None
+
+    @property
+    def baseline_cell(self) -> int:
+        """The declared cell, else the untreated one of a grid, else the first."""
+        matching = [
+            at
+            for at, cell in enumerate(self.cells)
+            if any(self.baseline.items() <= alias.items() for alias in cell.aliases)
+        ]
+        untreated = [at for at in matching if (method := self.cells[at].method) and method.strategy == "No treatment"]
+        return (matching if self.listed else untreated or matching)[0]

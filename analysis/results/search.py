@@ -1,0 +1,88 @@
+"""A search's candidates and their validation scores. Light to import: planning and tracking use it too."""
+
+import statistics
+from typing import Annotated
+
+from pydantic import Field
+
+from analysis.escaping import csv_text
+from analysis.results.design import Stored, stored_as
+
+WINNER = "the winner against the reference"
+MEASURES = {
+    "IM": "information maximisation",
+    "SND": "soft neighbourhood density",
+    "oracle": "target validation accuracy",
+}
+
+
+class Candidate(Stored):
+    number: int
+    values: dict[str, str]
+    derived_columns: Annotated[dict[str, str], stored_as("facts")] = Field(default_factory=dict)
+    scores: list[float] = Field(default_factory=list)
+    """One per seed. Halving leaves the worse candidates with fewer."""
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.scores)
+
+    @property
+    def sd(self) -> float | None:
+        return statistics.stdev(self.scores) if len(self.scores) > 1 else None
+
+    @property
+    def described(self) -> dict[str, str]:
+        """Its values, with the receptive field beside a ρ that is searched."""
+        return self.values | {
+            name: text
+            for name, text in self.derived_columns.items()
+            if "model.rho" in self.values and name.startswith("receptive")
+        }
+
+
+class SearchResults(Stored):
+    objective: str
+    sampler: str
+    budget: int
+    seeds: int
+    logarithmic: list[str]
+    reference: dict[str, str]
+    """The study's own value of each searched setting."""
+    caveats: Annotated[list[str], stored_as("marks")]
+    candidates: list[Candidate] = Field(default_factory=list)
+    finished: bool = False
+
+    @property
+    def measure(self) -> str:
+        return MEASURES.get(self.objective, self.objective.replace("_", " "))
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.objective == "entropy"
+
+    def merit(self, candidate: Candidate) -> float:
+        return -candidate.mean if self.lower_is_better else candidate.mean
+
+    def best(self) -> Candidate | None:
+        """Among those with every seed, and the earliest on ties."""
+        return max((one for one in self.candidates if len(one.scores) == self.seeds), key=self.merit, default=None)
+
+    def csv(self) -> str:
+        names, best = list(dict.fromkeys(name for one in self.candidates for name in one.described)), self.best()
+        caveats = ["; ".join(self.caveats)] * bool(self.caveats)
+        header = ["candidate", *names, "objective", "seeds", "mean", "sd", "winner", *["caveats"] * len(caveats)]
+        rows = (
+            [
+                one.number,
+                *map(one.described.get, names),
+                self.objective,
+                len(one.scores),
+                one.mean,
+                one.sd,
+                one is best and self.finished,
+                *caveats,
+            ]
+            for one in self.candidates
+        )
+        return csv_text([header, *rows])

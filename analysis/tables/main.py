@@ -1,0 +1,123 @@
+"""The main table: each paper's layout for its methods, and one row per cell for anything else."""
+
+from collections import defaultdict
+
+from analysis.analyse import ONLY_COLUMN, Analysis
+from analysis.findings import difference
+from analysis.results.design import EVERY_PHASE, LABELLED_ONLY, PHASE, PHASES, describe_field
+from analysis.results.scores import Arm
+from analysis.results.search import WINNER
+from analysis.stats.best import MAX_CELLS
+from analysis.stats.families import Matcher
+from analysis.tables.table import Table
+from analysis.wording import DASH, count, mean_and_sd
+
+PHASE_TITLES = dict(zip(EVERY_PHASE, ("1-acc", "Control", "2-acc"), strict=True))
+INCOMPLETE, DIVERGED = "†", "‡"
+
+
+def main_table(analysis: Analysis) -> Table:
+    results = analysis.results
+    domains = (
+        ["source", analysis.domain]
+        if "source" in results.domains and analysis.domain != "source"
+        else [analysis.domain]
+    )
+    arms = {domain: results.arms(domain, analysis.metric) for domain in domains}
+    headings, rows_of = _layout(analysis)
+    names = list(dict.fromkeys(name for at in analysis.row_order for name in rows_of[at]))
+    place = {name: row for row, name in enumerate(names)}
+    header, rows, bold = list(headings), [list(name) for name in names], set()
+    for column, cells in analysis.columns.items():
+        for domain in domains:
+            title = (analysis.measure if len(results.domains) == 1 else domain).capitalize()
+            header.append(title if column == ONLY_COLUMN else f"{PHASE_TITLES.get(column, title)}, {column}")
+            for row in rows:
+                row.append(DASH)
+            for at, position in [(cell, place[name]) for cell in cells for name in rows_of[cell]]:
+                rows[position][-1] = _entry(arms[domain][at], bool(results.failed.get(at)), analysis.digits)
+                if domain == analysis.domain and at in analysis.best[column].bold:
+                    bold.add((position, len(header) - 1))
+    return Table(header, rows, _caption(analysis, bool(bold)), len(headings), bold)
+
+
+def _layout(analysis: Analysis) -> tuple[list[str], dict[int, list[tuple[str, ...]]]]:
+    """The columns of words, and each cell's rows. A first phase or a control is in the row of each second phase."""
+    design, cells = analysis.design, analysis.design.cells
+    extras = [axis for axis in design.axes if any(axis in cell.extras for cell in cells)]
+    words: dict[str, list[str]] = {}
+    if design.phased:
+        words["System"] = [cell.name or DASH for cell in cells]
+    elif design.listed:
+        words["Method"], extras = [cell.plain_label for cell in cells], []
+    elif methods := [cell.method for cell in cells if cell.method]:
+        for heading, phase in (("Pretraining", "pretrain"), ("Adaptation", "adapt"), ("Inference", "normalization")):
+            words[heading] = [DASH if (name := getattr(method, phase)) == "none" else name for method in methods]
+    elif not extras:
+        words["Cell"] = [cell.plain_label for cell in cells]
+    words |= {axis: [cell.extras.get(axis, DASH) for cell in cells] for axis in extras}
+    if "model.rho" in design.axes and any(cell.derived_columns for cell in cells):
+        words["Receptive field"] = [
+            describe_field(cell.derived_columns) if cell.derived_columns else DASH for cell in cells
+        ]
+    if any(cell.caveats for cell in cells):
+        words["Caveats"] = [" ".join(f"[{mark}]" for mark in cell.caveats) for cell in cells]
+    own = list(zip(*words.values(), strict=True))
+    followed = defaultdict(list)
+    for phase in (PHASES[0], LABELLED_ONLY) if design.phased else ():
+        for second, earlier in Matcher(design).pairs({PHASE: PHASES[1]}, {PHASE: phase}):
+            followed[earlier].append(own[second])
+    return list(words), {at: followed.get(at, [name]) for at, name in enumerate(own)}
+
+
+def _entry(arm: Arm, failed: bool, digits: int) -> str:
+    if not arm.n:
+        return "failed" if failed else "no result"
+    marks = (f" {INCOMPLETE}n={arm.n}" if arm.missing else "") + (
+        f" {DIVERGED}{len(arm.diverged)}" if arm.diverged else ""
+    )
+    return mean_and_sd(arm, digits) + marks
+
+
+def _caption(analysis: Analysis, any_bold: bool) -> str:
+    results, metric = analysis.results, analysis.metric
+    sizes = sorted({arm.n + len(arm.missing) for arm in analysis.arms})
+    n = str(sizes[0]) if len(sizes) == 1 else f"{sizes[0]} to {sizes[-1]}"
+    unit = " in percent" if "accuracy" in metric and not analysis.small_scale else ""
+    noun = ("seed" if results.paired else "run") + ("" if sizes == [1] else "s")
+    sentences = [
+        f"{metric.replace('_', ' ').capitalize()}{unit}: mean (sample standard deviation) over n = {n} {noun}."
+    ]
+    if any_bold:
+        test = "t-tests paired by seed" if results.paired else "Welch t-tests"
+        pairs = [str(best.contrasts[0].family_size) for best in analysis.best.values() if best.contrasts]
+        family = (
+            f"Holm-adjusted over all pairs of the column ({' and '.join(pairs)} test{'' if pairs == ['1'] else 's'})"
+        )
+        sentences.append(
+            f"Bold: the best {analysis.measure} of a column and every cell not significantly worse, by "
+            f"two-sided {test} "
+            f"at 0.05, {family if analysis.options.bold == 'holm' else 'each against the best and uncorrected'}. "
+            "Bold does not mean equivalent."
+        )
+        if 2 * sum(len(best.bold) for best in analysis.best.values()) > len(analysis.arms) > 2:
+            sentences.append(
+                "Here most cells are bold: the seeds are too few, or the cells too close, to separate them."
+            )
+    elif all(len(cells) > MAX_CELLS for cells in analysis.columns.values()):
+        sentences.append(f"Nothing is bold: the rule is applied to columns of up to {count(MAX_CELLS, 'cell')}.")
+    else:
+        sentences.append("Nothing is bold, since no two complete cells of a column could be tested.")
+    if LABELLED_ONLY in analysis.columns:
+        sentences.append("The control trains for the second phase's epochs on the labelled clips alone.")
+    if not all(map(analysis.can_lead, range(len(analysis.arms)))):
+        sentences.append("Oracle cells are never bold.")
+    for final in analysis.families.get(WINNER, {}).values():
+        sentences.append(f"The winner against the reference, on fresh seeds: {difference(final, analysis.digits)}.")
+    if any(arm.missing for arm in analysis.arms):
+        sentences.append(f"{INCOMPLETE} Incomplete: seeds failed or have not run, and the cell cannot be bold.")
+    if any(arm.diverged for arm in analysis.arms):
+        sentences.append(
+            f"{DIVERGED} This many seeds diverged. They count, at chance level if they left no usable weights."
+        )
+    return " ".join([*sentences, *results.caveats])

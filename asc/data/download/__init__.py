@@ -1,0 +1,1 @@
+"""Fetches and unpacks the public corpora."""

@@ -1,0 +1,1 @@
+"""Divides a corpus into training, validation and test clips."""

@@ -1,0 +1,1 @@
+"""Runs a trained network, scores it, and chooses among epochs or candidates."""

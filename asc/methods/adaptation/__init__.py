@@ -1,0 +1,1 @@
+"""The methods that adapt a pretrained network to unlabelled target devices."""

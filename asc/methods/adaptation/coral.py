@@ -1,0 +1,13 @@
+"""Deep CORAL: Sun and Saenko, "Deep CORAL: Correlation Alignment for Deep Domain Adaptation", ECCV Workshops 2016."""
+
+from torch import Tensor
+
+from asc.methods.adaptation.joint import Alignment
+
+
+class CORAL(Alignment):
+    def gap(self, z_source: Tensor, z_target: Tensor, progress: Tensor) -> Tensor:
+        """‖C_s − C_t‖²/(4d²). As ⟨AᵀA, BᵀB⟩ = ‖ABᵀ‖², it needs batch × batch matrices and no d × d one."""
+        s, t = ((z - z.mean(0)) / (len(z) - 1) ** 0.5 for z in (z_source, z_target))
+        distance: Tensor = (s @ s.T).square().sum() + (t @ t.T).square().sum() - 2 * (s @ t.T).square().sum()
+        return distance / (2 * z_source.shape[1]) ** 2

@@ -1,0 +1,1 @@
+"""The methods that fine-tune on unlabelled clips too."""

@@ -1,0 +1,1 @@
+"""The `scenesweep` command: its options, its exit statuses and what it prints."""

@@ -1,1 +1,0 @@
-"""Running packs of stages on Ray Tune."""

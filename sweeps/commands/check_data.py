@@ -1,0 +1,74 @@
+"""Validates a corpus and gives its splits."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypedDict
+
+from analysis.escaping import csv_text
+from asc.data import health
+from asc.data.sources import Source, is_cas
+from asc.data.splits.splitfile import HEADER, split_rows
+from sweeps.config.header import Header
+from sweeps.config.studyfile import apply_overrides
+from sweeps.config.validation import setting_of, validate
+from sweeps.data.audit import data_warnings
+from sweeps.data.hashes import hash_clips
+from sweeps.ownership import write_new
+from sweeps.progress import Display
+from sweeps.recipes.registry import RECIPES
+
+UNLABELLED = ""
+
+
+class DataReport(TypedDict):
+    recipe: str
+    source: str
+    targets: list[str]
+    unseen: list[str]
+    classes: list[str]
+    splits: dict[str, dict[str, int]]
+    by_class: dict[str, dict[str, dict[str, int]]]
+    """Split → device → class → clips. Target labels outside the test set are never read, and have the empty name."""
+    dropped_parallel: int
+    unused: int
+    warnings: list[str]
+
+
+def check_corpus(path: Path, overrides: Iterable[str], quick: bool, write: Path | None, display: Display) -> DataReport:
+    """As the recipe would split it. CAS lists can only be for the semi-supervised one."""
+    settings = apply_overrides(
+        {"name": "check", "recipe": "semi-supervised" if is_cas(path) else "adaptation"}, overrides
+    )
+    header = validate(Header, {name: settings.pop(name) for name in ("name", "recipe")})
+    config = validate(RECIPES[header.recipe], settings)
+    data, seconds = setting_of(config, "data"), config.features.seconds
+    source = Source(path, display.track, "devices" if header.recipe == "adaptation" else "scenes")
+    listed = source.corpus(data, seconds)
+    split = source.split(listed, data)
+    corpus = source.sides(listed, split)
+    found = source.headers if quick else source.decoded()
+    if not quick:
+        health.refuse_leaks(corpus, hash_clips(source, None, display.track))
+    if write:
+        drawn_by_clip = getattr(data, "split", None) == "random"
+        rows = split_rows(split, source.root, write.parent.resolve(), seconds, drawn_by_clip)
+        write_new(write, csv_text([HEADER, *rows]).encode())
+    return DataReport(
+        recipe=header.recipe,
+        source=split.source,
+        targets=[*split.seen_targets, *split.unseen],
+        unseen=split.unseen,
+        classes=list(split.classes),
+        splits=split.sizes(),
+        by_class={
+            name: {
+                device: dict(sorted(Counter(clip.label or UNLABELLED for clip in clips).items()))
+                for device, clips in part.items()
+            }
+            for name, part in split.parts.items()
+        },
+        dropped_parallel=split.dropped,
+        unused=split.unused,
+        warnings=data_warnings(split, source.role, found, seconds),
+    )

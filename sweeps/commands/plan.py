@@ -1,0 +1,190 @@
+"""What a study would run, and what that would cost."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from asc.methods.catalogue import adaptation_entry
+from asc.settings import Precision
+from sweeps.config.search_space import Search, Values
+from sweeps.config.study import Study
+from sweeps.data.datasets import Corpora, Datasets
+from sweeps.estimate.forecast import Forecast
+from sweeps.execution.readiness import local_precision
+from sweeps.graph import DataKeys, Graph, KeysOf, Stage, Template, build_graph, templates_of, unchecked_keys
+from sweeps.preflight.capacity import require_within_limit
+from sweeps.preflight.data import check_datasets
+from sweeps.preflight.dry_run import dry_run
+from sweeps.progress import Display
+from sweeps.recipes.base import DataRequest
+from sweeps.records.study import recorded_precision, references_in
+from sweeps.search.samplers import at_random, propose
+from sweeps.search.searching import Searching, every_template
+from sweeps.workspace import Workspace
+from trainables.specs import TRAININGS, AdaptSpec, FinetuneSpec
+from trainables.store.folders import Store
+
+USUAL_CLASSES = 10
+
+
+class Plan(TypedDict):
+    study: str
+    combinations: int
+    cells: int
+    seeds: int
+    candidates: int
+    """A search's budget. Until it has run, the other counts take random candidates for those that it will choose."""
+    trainings: int
+    pretrainings: int
+    adaptations: int
+    finetunings: int
+    trainings_without_sharing: int
+    remaining: int
+    data_checked: bool
+    """If false, `remaining` assumes the data of this study's last run."""
+    receptive_fields: list[dict[str, str]]
+    hours: float | None
+    disk_gb: float | None
+    measured_on: str | None
+    """These three are known once `--measure` has timed the stages that remain."""
+
+
+@dataclass(frozen=True)
+class Rounds:
+    graph: Graph
+    stages: list[list[Stage]]
+    """Each stage is in the first round that needs it."""
+    unshared: int
+
+
+def plan_study(
+    study: Study,
+    corpora: Corpora,
+    workspace: Workspace,
+    display: Display,
+    measure: bool = False,
+    address: str | None = None,
+) -> Plan:
+    folder, store = workspace.study(study.name), workspace.store
+    if measure:
+        _measure(study, corpora, workspace, display, address)
+    at_hand = corpora.data is not None and (not corpora.generated or store.corpus(corpora.generated).exists())
+    datasets = Datasets(study, corpora, workspace, display) if at_hand else None
+    known = {
+        name: keys
+        for references in references_in(folder)
+        if not corpora.generated
+        for name, keys in references.data.items()
+    }
+
+    def keys_of(request: DataRequest) -> DataKeys:
+        if datasets and (request.role != "pretraining" or corpora.pretraining):
+            return datasets.keys_of(request)
+        return known.get(request.id) or unchecked_keys(request)
+
+    templates = every_template(study, keys_of)
+    if datasets:
+        check_datasets((one for one in templates if one.request.id in datasets.made), datasets)
+    require_within_limit(templates, lambda template: USUAL_CLASSES)
+    _rehearse_what_may_not_fit(study, templates)
+    forecast, finished = Forecast.load(workspace, study.name), store.finished()
+    # Asking the hardware loads torch, and matters only if some stage could already be there.
+    precision = (
+        recorded_precision(folder, store)
+        or (forecast.precision if forecast else None)
+        or (local_precision(study.header.resources.gpus != 0) if finished and (datasets or known) else "fp32")
+    )
+    rounds = _rounds(study, keys_of, precision, workspace)
+    trainings = [stage for own in rounds.stages for stage in own if stage.template.spec.kind in TRAININGS]
+    kinds = Counter(stage.template.spec.kind for stage in trainings)
+    missing = [[stage for stage in own if stage.key not in finished] for own in rounds.stages]
+
+    clips, feature_bytes = datasets.unextracted() if datasets else (0, 0)
+    cost = forecast.predict(missing, keys_of, clips) if forecast else None
+    return Plan(
+        study=study.name,
+        combinations=len(study.combinations),
+        cells=len(rounds.graph.chains),
+        seeds=len(study.seeds),
+        candidates=study.search.budget if study.search else 0,
+        trainings=len(trainings),
+        pretrainings=kinds["pretrain"],
+        adaptations=kinds["adapt"],
+        finetunings=kinds["finetune"],
+        trainings_without_sharing=rounds.unshared,
+        remaining=sum(stage.key not in finished for stage in trainings),
+        data_checked=datasets is not None and all(one.request.id in datasets.made for one in templates),
+        receptive_fields=[] if study.search else _receptive_fields(rounds.graph),
+        hours=cost[0] / 3_600 if cost else None,
+        disk_gb=(cost[1] + feature_bytes) / 1e9 if cost else None,
+        measured_on=f"{forecast.workers} × {forecast.hardware}" if cost and forecast else None,
+    )
+
+
+def _receptive_fields(graph: Graph) -> list[dict[str, str]]:
+    fields = (
+        {name: text for name, text in cell.derived_columns.items() if name != "model.damping"}
+        for cell in graph.design.cells
+    )
+    return list({tuple(field.values()): field for field in fields if field}.values())
+
+
+def _rounds(study: Study, keys_of: KeysOf, precision: Precision, workspace: Workspace) -> Rounds:
+    rounds: list[list[Stage]] = []
+    unshared = 0
+
+    def score_of(key: str) -> float:
+        record = workspace.store.sound_record(key)
+        return float(record.results["score"]) if record else 0.0
+
+    def stand_ins(search: Search, told: Sequence[tuple[Values, float]], numbers: range) -> list[Values]:
+        return at_random(search, numbers) if search.settings.sampler == "optuna" else propose(search, told, numbers)
+
+    if study.search:
+        searching = Searching(study, keys_of, precision, None, workspace.study(study.name))
+        rounds = list(searching.rounds(score_of, stand_ins))
+        study = searching.final_study()
+    graph = build_graph(study, keys_of, precision)
+    rounds.append(graph.stages())
+    seen: dict[str, Stage] = {}
+    rounds = [[stage for stage in own if stage.key not in seen and seen.setdefault(stage.key, stage)] for own in rounds]
+    for stage in (stage for own in rounds[:-1] for stage in own if stage.template.spec.kind == "validate"):
+        unshared += _trainings_behind(stage.template)
+    unshared += len(study.seeds) * sum(_trainings_behind(chain[-1]) for chain in graph.chains)
+    return Rounds(graph, rounds, unshared)
+
+
+def _trainings_behind(template: Template | None) -> int:
+    return (template.spec.kind in TRAININGS) + _trainings_behind(template.parent) if template else 0
+
+
+def _rehearse_what_may_not_fit(study: Study, templates: Sequence[Template]) -> None:
+    """Only these two cannot be judged from the settings, and are worth loading torch for."""
+    doubtful = [
+        template
+        for template, spec in ((template, template.spec) for template in templates)
+        if (isinstance(spec, AdaptSpec) and spec.model_code and adaptation_entry(spec.adaptation).per_domain)
+        or (isinstance(spec, FinetuneSpec) and spec.finetune.checkpoint)
+    ]
+    if doubtful:
+        with tempfile.TemporaryDirectory() as folder:
+            study.user_files.store(Store(Path(folder)))
+            dry_run(doubtful, lambda template: USUAL_CLASSES, Store(Path(folder)))
+
+
+def _measure(study: Study, corpora: Corpora, workspace: Workspace, display: Display, address: str | None) -> None:
+    from sweeps.commands.run import checked_datasets
+    from sweeps.estimate.measuring import measure
+
+    corpora.require(study)
+    with workspace.held(f"plan --measure {study.name}", display.say):
+        datasets = checked_datasets(study, corpora, workspace, display)
+
+        def templates(precision: Precision) -> list[Template]:
+            stages = _rounds(study, datasets.keys_of, precision, workspace).stages
+            return templates_of(stage for own in stages for stage in own)
+
+        measure(templates, datasets, address).save(workspace, study.name)

@@ -1,0 +1,166 @@
+"""Hands study folders and users' tables to the analysis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from analysis.analyse import Analysis, Options
+from analysis.report.filenames import FIGURE_FILES
+from analysis.report.outputs import render_outputs, results_csv
+from analysis.results.design import Cell, Design
+from analysis.results.evidence import Evidence
+from analysis.results.merging import merge
+from analysis.results.reading import Columns, TextTable, read_results
+from analysis.results.scores import Results
+from analysis.tables.table import Table
+from asc.data.formats.tables import column_name, read_table
+from asc.errors import InputError
+from sweeps.ownership import LABEL_FILE, OutputFolder
+from sweeps.progress import Display
+from sweeps.records.journal import Journal
+from sweeps.records.study import StudyRecord
+from sweeps.results.collecting import SCORE_COLUMNS, SYNTHETIC, Collection
+from sweeps.results.labelling import label_files
+from sweeps.workspace import Workspace
+from trainables.store.folders import Store
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that `report` and `compare` share."""
+
+    value: str | None = None
+    seed: str | None = None
+    by: Sequence[str] = ()
+    n: int | None = None
+    domain: str | None = None
+    baseline: str | None = None
+    unpaired: bool = False
+    lower_is_better: bool = False
+    uncorrected: bool = False
+    margin: float | None = None
+    gain: float | None = None
+
+
+@dataclass(frozen=True)
+class Reported:
+    table: Table
+    folder: Path
+    files: list[Path]
+
+
+def report_study(record: StudyRecord, store: Store, folder: Path, display: Display) -> Reported:
+    collection = Collection(record, store)
+    return _write(Analysis(collection.results(), Options(), collection.evidence()), folder, collection, display)
+
+
+def report(source: Path, to: Path | None, request: Request, display: Display) -> Reported:
+    if source.is_dir() and (journal := Journal.load(source)) and not journal.results.finished:
+        return _write(_unfinished_search(source.resolve().name, journal), to or source / "search-so-far", None, display)
+    analysis = analyse([source], request)
+    if source.is_dir():
+        default = source if analysis.evidence else source / "report"
+    else:
+        default = source.with_name(f"{source.stem}-report")
+    return _write(analysis, to or default, _collection(source), display)
+
+
+def analyse(sources: Sequence[Path], request: Request) -> Analysis:
+    if len(sources) not in (1, 2):
+        raise InputError("Name one table or study folder, or two to compare with each other.")
+    for name, size in (("--margin", request.margin), ("--gain", request.gain)):
+        if size is not None and not 0 < size < float("inf"):
+            raise InputError(f"{name} must be above 0.")
+    results, evidence = _load(sources[0], request)
+    if len(sources) == 2:
+        other, other_evidence = _load(sources[1], request)
+        first, second = (source.resolve().name for source in sources)
+        results = merge(
+            results, other, (first, second) if first != second else (f"1: {sources[0]}", f"2: {sources[1]}")
+        )
+        if len({side.provenance["Data fingerprint"] for side in (evidence, other_evidence) if side}) > 1:
+            results.notes.append("The two studies differ in their data or its features.")
+        evidence = None
+    if request.unpaired:
+        seen = results.scores.groupby("cell")["seed"].unique()
+        own_seeds = {} if evidence or len(sources) == 2 else {cell: seeds.tolist() for cell, seeds in enumerate(seen)}
+        results = replace(results, paired=False, planned=results.planned or own_seeds)
+    if request.baseline is not None:
+        results = _with_baseline(results, request.baseline)
+    options = Options(
+        domain=request.domain and request.domain.casefold(),
+        metric=request.value and column_name(request.value),
+        bold="uncorrected" if request.uncorrected else "holm",
+        margin=request.margin,
+        gain=request.gain,
+        lower_is_better=request.lower_is_better,
+        declared_only=len(sources) == 2,
+    )
+    return Analysis(results, options, evidence)
+
+
+def _collection(source: Path) -> Collection | None:
+    record, workspace = StudyRecord.load(source), Workspace.around(source)
+    if record and workspace and all(workspace.store.dataset(cell.dataset).exists() for cell in record.cells):
+        return Collection(record, workspace.store)
+    return None
+
+
+def _unfinished_search(name: str, journal: Journal) -> Analysis:
+    design = Design(name=name, seeds=[], cells=[Cell(aliases=[{}], name="Reference", caveats=journal.results.caveats)])
+    results = Results(
+        design, pd.DataFrame(columns=SCORE_COLUMNS), notes=[*[SYNTHETIC] * journal.synthetic, *design.legend]
+    )
+    return Analysis(results, Options(), Evidence({}, [], {}, {}, journal.results))
+
+
+def _load(source: Path, request: Request) -> tuple[Results, Evidence | None]:
+    if source.is_dir():
+        if collection := _collection(source):
+            return collection.results(), collection.evidence()
+        # A folder that was copied out of its workspace still has its scores.
+        if not (source / "results.csv").is_file():
+            raise InputError(f"{source} is not a study's folder, such as runs/table1.")
+        results, _ = _load(source / "results.csv", request)
+        if record := StudyRecord.load(source):
+            design = results.design.model_copy(update={"metric": record.design.metric})
+            results = replace(
+                results,
+                design=design,
+                notes=[*[SYNTHETIC] * record.synthetic, *results.notes, *record.design.notes],
+                data_warnings=record.data_warnings,
+            )
+        return results, None
+    columns = Columns(
+        value=request.value and column_name(request.value),
+        seed=request.seed and column_name(request.seed),
+        by=[column_name(name) for names in request.by for name in names.split(",")],
+        n=request.n,
+    )
+    expected = (
+        f"a column {request.value!r}"
+        if request.value
+        else "an `accuracy` column, or `mean` and `sd` columns. Name the score's column with --value"
+    )
+    return read_results(TextTable(source.name, *read_table(source, columns.is_header, expected)), columns), None
+
+
+def _with_baseline(results: Results, label: str) -> Results:
+    cells, named = results.design.cells, results.design.find(label)
+    if named is None:
+        raise InputError(f"--baseline: there is no cell {label!r}. The cells are:", (cell.label for cell in cells))
+    return replace(results, design=results.design.model_copy(update={"baseline": cells[named].axes}))
+
+
+def _write(analysis: Analysis, path: Path, collection: Collection | None, display: Display) -> Reported:
+    folder, files = OutputFolder(path, display.say, is_study=StudyRecord.load(path) is not None), []
+    if collection:
+        scores = {"results.csv": results_csv(analysis), **dict(label_files(collection))}
+        scores |= {"winner.yaml": search.winning_study} if (search := collection.record.search) else {}
+        # The scores go first, so that they are there even if drawing is interrupted.
+        files = folder.write(scores, outdated=filter(LABEL_FILE.fullmatch, folder.outputs()))
+    outputs = render_outputs(analysis)
+    # A figure that an earlier report left would pass for part of this one.
+    return Reported(outputs.table, path, files + folder.write(outputs.contents, outdated=FIGURE_FILES))

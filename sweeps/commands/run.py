@@ -1,0 +1,214 @@
+"""The main job: run what the store lacks, then report."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from analysis.tables.table import Table
+from asc.disk import require_disk
+from asc.settings import Precision
+from sweeps.config.study import Study
+from sweeps.data.dataset import Dataset
+from sweeps.data.datasets import Corpora, Datasets
+from sweeps.estimate.forecast import Forecast
+from sweeps.execution.backlog import Backlog
+from sweeps.execution.dispatcher import Dispatcher
+from sweeps.execution.readiness import Cluster
+from sweeps.graph import Stage, Template, build_graph, templates_of
+from sweeps.preflight.capacity import require_memory, require_within_limit, stored_bytes
+from sweeps.preflight.data import check_datasets
+from sweeps.preflight.dry_run import dry_run
+from sweeps.progress import Display, summarise
+from sweeps.records.journal import JOURNAL_FILE, Journal
+from sweeps.records.study import StudyRecord, recorded_precision, require_own_folder
+from sweeps.results.report_cache import ReportCache
+from sweeps.search.searching import Searching, every_template
+from sweeps.tracking.database import require_own_database, tracked_state
+from sweeps.tracking.writer import TrackingWriter, check_uri
+from sweeps.workspace import Workspace
+from trainables.failures import error_counts
+from trainables.specs import TRAININGS
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    record: StudyRecord | None
+    table: Table | None
+    """Both are None if failures kept a search from its end."""
+    errors: dict[str, int]
+    """How many stages failed with each message."""
+
+
+def run_study(
+    study: Study,
+    corpora: Corpora,
+    workspace: Workspace,
+    address: str | None,
+    tracking_uri: str | None,
+    display: Display,
+) -> Outcome:
+    corpora.require(study)
+    if tracking_uri:
+        check_uri(tracking_uri)
+    else:
+        require_own_database(workspace)
+    folder = workspace.study(study.name)
+    require_own_folder(folder, display.say)
+    with workspace.held(study.name, display.say):
+        with TrackingWriter(study.name, workspace, tracking_uri, display) as writer:
+            with ExitStack() as ray:
+                run = Run(checked_datasets(study, corpora, workspace, display), address, ray, writer)
+                run.train()
+            record, errors = run.record, error_counts(run.backlog.errors)
+            if record is None:
+                return Outcome(folder, None, None, errors)
+            cached = None if errors else ReportCache.valid(record, workspace)
+            if (
+                cached
+                and cached.tracked
+                and not tracking_uri
+                and cached.tracked == tracked_state(workspace, study.name)
+            ):
+                return Outcome(folder, record, cached.table, errors)
+            writer.start()
+            if cached is None:
+                from sweeps.commands.report import report_study
+
+                outputs = report_study(record, workspace.store, folder, display)
+                cached = ReportCache.issue(record, workspace, outputs.table, outputs.files)
+            writer.outputs = [folder / name for name in cached.files]
+        cached.tracked = tracked_state(workspace, study.name) if writer.complete and not tracking_uri else None
+        cached.save(record, workspace)
+    return Outcome(folder, record, cached.table, errors)
+
+
+def checked_datasets(study: Study, corpora: Corpora, workspace: Workspace, display: Display) -> Datasets:
+    """Bad data and bad modules are refused here, before anything starts. The workspace must be held."""
+    corpora.generate(study, workspace, display)
+    datasets = Datasets(study, corpora, workspace, display)
+    templates = every_template(study, datasets.keys_of)
+    check_datasets(templates, datasets)
+    require_within_limit(templates, datasets.classes_of)
+    study.user_files.store(workspace.store)
+    dry_run(templates, datasets.classes_of, workspace.store)
+    return datasets
+
+
+class Run:
+    """Trains a study's rounds of stages: a search's, if it has one, and then its cells'. Ray starts only if needed."""
+
+    def __init__(self, datasets: Datasets, address: str | None, ray: ExitStack, writer: TrackingWriter) -> None:
+        self.datasets, self.writer = datasets, writer
+        self.study, self.display, self.store = datasets.study, datasets.display, datasets.workspace.store
+        self.folder = datasets.workspace.study(self.study.name)
+        forecast = Forecast.load(datasets.workspace, self.study.name)
+        self.backlog = Backlog(
+            [], self.store, lambda one: forecast.epoch_seconds(one, datasets.keys_of) if forecast else None
+        )
+        self.record: StudyRecord | None = None
+        self.cluster = Cluster(self.study.header.resources, self.store, address, ray, self.display)
+
+    def train(self) -> None:
+        rounds = self._rounds()
+        if next(rounds, False):
+            from sweeps.execution.tuning import run_on_tune
+
+            self.writer.start()
+            with self.display.stages(in_rounds=self.study.search is not None) as show:
+                run_on_tune(Dispatcher(self.backlog, self.cluster.workers, show, self.display.warn, rounds))
+            self.display.say(summarise(self.backlog.tallies()))
+
+    def _rounds(self) -> Iterator[bool]:
+        """Pauses whenever the backlog has work."""
+        study, keys_of, generated, precision = (
+            self.study,
+            self.datasets.keys_of,
+            self.datasets.corpora.generated,
+            self._precision(),
+        )
+        journal = None
+        if study.search:
+            searching = Searching(study, keys_of, precision, generated, self.folder)
+            journal = searching.journal
+            for stages in searching.rounds(self._score):
+                if self._admit(stages):
+                    results, seeds = journal.results, len({stage.seed for stage in stages})
+                    halving = f" The next run on {seeds} of {results.seeds} seeds." * bool(
+                        study.search.settings.halving
+                    )
+                    self.display.say(
+                        f"{study.name}: {len(results.candidates)} of {results.budget} candidates scored.{halving}"
+                    )
+                    journal.save(self.folder)
+                    self.writer.show(None, journal)
+                    yield True
+            journal.save(self.folder)
+            self.writer.show(None, journal)
+            if not journal.results.finished:
+                return
+            study = searching.final_study()
+
+        graph = build_graph(study, keys_of, precision)
+        waiting = self._admit(graph.stages())
+        trainings = sum(tally.waiting for kind, tally in self.backlog.tallies().items() if kind in TRAININGS)
+        self.display.say(
+            f"{study.name}: {len(graph.chains)} cells × {len(study.seeds)} seeds, {trainings} trainings to run."
+        )
+        record = StudyRecord.of(graph, keys_of, precision, generated, journal)
+        record.data_warnings = self.datasets.warnings
+        self.record = record.save(self.folder, self.display.say)
+        self._warn_of_reuse(self.record)
+        if journal is None and Journal.load(self.folder):
+            (self.folder / JOURNAL_FILE).unlink(missing_ok=True)
+        self.writer.show(self.record, journal)
+        if waiting:
+            yield True
+
+    def _admit(self, stages: list[Stage]) -> bool:
+        """Whether any of them has to run."""
+        templates = templates_of(stages)
+        check_datasets(templates, self.datasets)
+        self._require_room(stages)
+        self.datasets.prepare(templates)
+        for key in sorted(self.store.finished().intersection(stage.key for stage in stages)):
+            if self.store.sound_record(key) is None:
+                self.display.warn(f"Stage {key} was damaged, and runs again.")
+                self.store.remove(self.store.stage(key))
+        self.backlog.add(stages)
+        # Nodes that cannot work are refused here, before the study's record changes.
+        return not self.backlog.exhausted and bool(self.cluster.workers)
+
+    def _require_room(self, stages: list[Stage]) -> None:
+        def dataset_of(template: Template) -> Dataset:
+            return self.datasets.get(template.request)
+
+        finished = self.store.finished()
+        missing = [stage for stage in stages if stage.key not in finished]
+        size = self.datasets.unextracted(templates_of(stages))[1] + stored_bytes(missing, dataset_of)
+        require_disk(self.store.root, size, "The study's features and stages")
+        if missing and self.cluster.is_local_cpu():
+            import joblib
+
+            require_memory(missing, dataset_of, max(1, joblib.cpu_count() // self.study.header.resources.cpus))
+
+    def _score(self, key: str) -> float | None:
+        record = self.store.sound_record(key)
+        return float(record.results["score"]) if record else None
+
+    def _precision(self) -> Precision:
+        return recorded_precision(self.folder, self.store) or self.cluster.fastest_precision()
+
+    def _warn_of_reuse(self, record: StudyRecord) -> None:
+        """Keys leave the acceleration out, so naming one does not train a finished stage again."""
+        named = self.study.header.resources.acceleration
+        if named == "auto":
+            return
+        trainings = (key for stage in record.stages.values() if stage.kind in TRAININGS for key in stage.keys)
+        ways = [found.results.get("acceleration") for key in trainings if (found := self.store.sound_record(key))]
+        if others := [way for way in ways if way and way not in named]:
+            self.display.warn(
+                f"{len(others):,} finished trainings are reused, although they ran {' or '.join(sorted(set(others)))}. "
+                f"To train them {' or '.join(named)}, name another workspace with --out."
+            )

@@ -1,0 +1,1 @@
+"""Turns a study's YAML and `--set` into typed settings."""

@@ -1,0 +1,15 @@
+"""One point of a grid or of a search."""
+
+from dataclasses import dataclass
+
+from sweeps.recipes.base import Config
+
+
+@dataclass(frozen=True)
+class Combination:
+    axes: dict[str, str]
+    config: Config
+    name: str | None = None
+    hidden: tuple[str, ...] = ()
+    """The axes that its label leaves out: those that its name stands for, or that only other listed cells set."""
+    caveats: tuple[str, ...] = ()

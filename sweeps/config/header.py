@@ -1,0 +1,50 @@
+"""The settings that hold for a whole study."""
+
+import unicodedata
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from asc.schema import Count, Positive, Settings, folded
+from asc.settings import Acceleration, SyntheticSettings
+
+# Each seed of a pack needs its own stream, and torch has 32 per GPU.
+MAX_PACK = 32
+
+
+def _named_ways(given: object) -> object:
+    ways = given if isinstance(given, list | tuple) else [given]
+    return [folded(str(way)) for way in ways]
+
+
+Accelerations = Annotated[tuple[Acceleration, ...], Field(min_length=1), BeforeValidator(_named_ways)]
+
+
+class Resources(Settings):
+    """What one Tune trial asks for."""
+
+    cpus: Count = 1
+    gpus: Literal["auto"] | Annotated[float, Field(ge=0, le=1)] = "auto"
+    pack: Literal["auto"] | Annotated[int, Field(ge=1, le=MAX_PACK)] = "auto"
+    acceleration: Literal["auto"] | Accelerations = "auto"
+    checkpoint_seconds: Annotated[float, Field(ge=1)] = 120
+    stall_minutes: Positive = 15
+
+
+class Declared(Settings):
+    name: str
+    cells: Annotated[dict[str, str], Field(min_length=1)]
+    against: Annotated[dict[str, str], Field(min_length=1)]
+    margin: Annotated[float, Field(gt=0)] | None = None
+
+
+class Header(Settings):
+    """What holds for the whole study, and so cannot be an axis."""
+
+    # macOS writes an accented letter as two characters.
+    name: Annotated[str, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
+    recipe: Literal["adaptation", "semi-supervised"] = "adaptation"
+    synthetic: SyntheticSettings | None = None
+    resources: Resources = Resources()
+    baseline: dict[str, str] = Field(default_factory=dict)
+    comparisons: tuple[Declared, ...] = ()

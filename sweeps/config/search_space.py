@@ -1,0 +1,211 @@
+"""A study's `search:` section: its ranges, its budget and its objective."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from asc.errors import InputError
+from asc.schema import Count, Settings, folded
+from asc.settings import Objective
+from sweeps.config.combination import Combination
+from sweeps.config.studyfile import take_section
+from sweeps.config.validation import require_setting, setting_of, validate, value_text
+from sweeps.recipes.base import Config, Context
+
+MAX_BUDGET = 10_000
+DEFAULT_BUDGET = 20
+# Candidates are scored on seeds from here on, which leaves the study's own fresh for the winner.
+FIRST_SEED = 1_000_000
+DIGITS = 3
+KINDS = {"uniform": "uniform", "loguniform": "log_uniform", "integer": "integer", "choice": "choice"}
+Values = dict[str, Any]
+
+
+class SearchSettings(Settings):
+    sampler: Literal["optuna", "grid", "random"] = "optuna"
+    objective: Objective | None = None
+    budget: Annotated[int, Field(ge=1, le=MAX_BUDGET)] | None = None
+    batch: Annotated[int, Field(ge=1, le=MAX_BUDGET)] = 4
+    seeds: Annotated[int, Field(ge=1, le=1_000)] = 3
+    halving: Annotated[int, Field(ge=2)] | None = None
+    points: Annotated[Count, Field(ge=2, le=MAX_BUDGET)] = 5
+    sampler_seed: Annotated[int, Field(ge=0)] = 0
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float = 0
+    high: float = 0
+    log: bool = False
+    whole: bool = False
+    choices: tuple[Any, ...] = ()
+
+    def at(self, share: float) -> Any:
+        """The value this far along, from 0 to 1."""
+        if self.choices:
+            return self.choices[min(int(share * len(self.choices)), len(self.choices) - 1)]
+        if self.log:
+            return self.tidy(self.low * (self.high / self.low) ** share)
+        # Each whole number takes an equal share.
+        return self.tidy(self.low - self.whole / 2 + share * (self.high - self.low + self.whole))
+
+    def tidy(self, value: float) -> float:
+        """Short enough for a label, yet fine enough for a narrow range."""
+        digits = DIGITS + max(0, math.floor(math.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low))))
+        bounded = min(max(round(value) if self.whole else float(f"{value:.{digits}g}"), self.low), self.high)
+        return int(bounded) if self.whole else bounded
+
+    def steps(self, points: int) -> list[Any]:
+        """For a grid: every choice, every whole number of a plain range, or evenly spaced points."""
+        if self.choices:
+            return list(self.choices)
+        if self.whole and not self.log and self.high - self.low < MAX_BUDGET:
+            return list(range(int(self.low), int(self.high) + 1))
+        return list(dict.fromkeys(self.at(step / (points - 1)) for step in range(points)))
+
+    @property
+    def ends(self) -> list[Any]:
+        return list(self.choices) or [self.tidy(self.low), self.tidy(self.high)]
+
+
+@dataclass(frozen=True)
+class Search:
+    settings: SearchSettings
+    objective: Objective
+    space: dict[str, Range]
+    recipe: type[Config]
+    fixed: dict[str, Any] = field(compare=False)
+    header: dict[str, Any] = field(compare=False)
+    """These two are the study's other settings, as it gave them."""
+
+    def combination(self, values: Mapping[str, Any]) -> Combination:
+        config = validate(self.recipe, self.fixed | dict(values))
+        return Combination({name: value_text(setting_of(config, name)) for name in self.space}, config)
+
+    @property
+    def corners(self) -> list[Combination]:
+        """Each setting at its ends, with the others as the study has them."""
+        return [self.combination({name: end}) for name, own in self.space.items() for end in own.ends]
+
+    @property
+    def grid_size(self) -> int:
+        return math.prod(len(own.steps(self.settings.points)) for own in self.space.values())
+
+    @property
+    def budget(self) -> int:
+        if self.settings.sampler == "grid":
+            return min(self.settings.budget or self.grid_size, self.grid_size)
+        return self.settings.budget or DEFAULT_BUDGET
+
+    @property
+    def batch(self) -> int:
+        """Candidates that learn nothing from each other all run at once."""
+        return self.settings.batch if self.settings.sampler == "optuna" or self.settings.halving else self.budget
+
+    @property
+    def rungs(self) -> list[list[int]]:
+        """The seeds that a batch's survivors have after each round of halving."""
+        counts, factor = [self.settings.seeds], self.settings.halving
+        while factor and counts[0] > 1:
+            counts.insert(0, math.ceil(counts[0] / factor))
+        return [list(range(FIRST_SEED, FIRST_SEED + count)) for count in counts]
+
+
+def read_search(
+    given: dict[str, Any], recipe: type[Config], fixed: dict[str, Any], header: dict[str, Any], seeds: list[int]
+) -> Search:
+    ranges = take_section(given, "space")
+    if not ranges or "space" in given:
+        raise InputError("search.space needs a setting and its range, such as `model.rho: {integer: [0, 12]}`.")
+    _refuse_test_scores(str(given.get("objective", "")), recipe)
+    settings = validate(SearchSettings, given, "search.")
+    objective = settings.objective or recipe.objectives[0]
+    if objective not in recipe.objectives:
+        raise InputError(f"search.objective: this recipe has {' and '.join(recipe.objectives)}, not {objective}.")
+    space: dict[str, Range] = {}
+    for key, bounds in ranges.items():
+        name, own = _range(key, bounds, recipe, fixed)
+        if space.setdefault(name, own) is not own:
+            raise InputError(f"search.space gives {name} two ranges.")
+    search = Search(settings, objective, space, recipe, dict(fixed), header)
+    if search.budget > MAX_BUDGET:
+        raise InputError(
+            f"The search's grid has {search.grid_size:,} points. Set search.budget to {MAX_BUDGET:,} or less."
+        )
+    if set(seeds) & set(search.rungs[-1]):
+        raise InputError(f"seeds: those from {FIRST_SEED:,} on choose the winner, and so cannot also test it.")
+    _check_effects(search)
+    return search
+
+
+def _refuse_test_scores(objective: str, recipe: type[Config]) -> None:
+    if re.search(r"test|target|^\dacc|^(macro)?accuracy$", folded(objective)):
+        raise InputError(
+            f"search.objective {objective} would read test labels, and the winner's test score would then mean "
+            f"nothing. Choose from {', '.join(recipe.objectives)}."
+        )
+
+
+def _range(key: str, given: Any, recipe: type[Config], fixed: dict[str, Any]) -> tuple[str, Range]:
+    name, _, last = key.rpartition(".")
+    kind = KINDS.get(folded(last))
+    require_setting(recipe, name if kind or _is_setting(recipe, name) else key, "search.space")
+    if kind is None:
+        raise InputError(
+            f"search.space.{key}: give the range as {{uniform: [low, high]}}, log_uniform, integer, or "
+            f"{{choice: [values]}}."
+        )
+    if name.startswith("data."):
+        raise InputError(
+            f"search.space: {name} chooses the test clips or the validation clips, so the candidates' scores could "
+            "not be compared."
+        )
+    if kind == "choice":
+        if not isinstance(given, list) or not given:
+            raise InputError(f"search.space.{key} needs a list of values.")
+        return name, Range(choices=tuple(given))
+    try:
+        low, high = TypeAdapter(tuple[Annotated[float, Field(allow_inf_nan=False)], ...]).validate_python(given)
+    except (ValidationError, ValueError):
+        raise InputError(f"search.space.{key} cannot be {given!r}: it should be [low, high].") from None
+    if low >= high or (kind == "log_uniform" and low <= 0) or (kind == "integer" and (low % 1 or high % 1)):
+        extra = {"log_uniform": " and above 0", "integer": ", and both whole numbers"}.get(kind, "")
+        raise InputError(f"search.space.{key} cannot be [{low:g}, {high:g}]: low should be below high{extra}.")
+    sample = setting_of(validate(recipe, fixed | {name: given[0]}), name)
+    if isinstance(sample, bool) or not isinstance(sample, int | float):
+        raise InputError(f"search.space: {name} is not a number. Give it {{choice: [values]}}.")
+    whole = kind == "integer" or (isinstance(sample, int) and ".options." not in name)
+    return name, Range(low, high, kind == "log_uniform", whole)
+
+
+def _is_setting(recipe: type[Config], name: str) -> bool:
+    try:
+        require_setting(recipe, name, "")
+    except InputError:
+        return False
+    return True
+
+
+def _check_effects(search: Search) -> None:
+    def stages(values: Values) -> object:
+        config = search.combination(values).config
+        names = [*config.modules, *config.files.values()]
+        chain = list(config.chains(Context("fp32", dict(zip(names, names, strict=True)))).values())[-1]
+        if config.rule != "last" or "test" in chain[-2].spec.reads:
+            raise InputError("A search scores the weights that a training ends with. Leave out selection and TENT.")
+        return chain
+
+    # A choice can switch another setting on.
+    backgrounds = [{}, *({name: choice} for name, own in search.space.items() for choice in own.choices)]
+    for name, own in search.space.items():
+        varied = ([stages(background | {name: end}) for end in own.ends] for background in backgrounds)
+        if len(own.ends) > 1 and all(chains.count(chains[0]) == len(chains) for chains in varied):
+            raise InputError(f"search.space: {name} has no effect with the study's other settings.")
+
+
+def as_reference(search: Search) -> Combination:
+    return replace(search.combination({}), name="Reference")

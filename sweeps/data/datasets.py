@@ -1,0 +1,170 @@
+"""A study's corpora, and the datasets that its stages ask of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from asc.data.corpus import Corpus, Role
+from asc.data.sources import Source
+from asc.data.splits.protocol import Split
+from asc.digest import digest
+from asc.disk import require_disk
+from asc.errors import InputError
+from asc.settings import DataSettings, SceneDataSettings
+from sweeps.config.study import Study
+from sweeps.config.user_files import refuse_changed
+from sweeps.data.audit import data_warnings
+from sweeps.data.dataset import Dataset
+from sweeps.data.hashes import hash_clips, remember_health, remember_lengths
+from sweeps.graph import DataKeys, Template
+from sweeps.progress import Display
+from sweeps.recipes.base import DataRequest
+from sweeps.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Corpora:
+    data: Path | None
+    pretraining: Path | None = None
+    generated: str | None = None
+    """Its key in the store, if the audio is synthetic."""
+
+    @staticmethod
+    def of(study: Study, data: Path | None, pretraining: Path | None, workspace: Workspace) -> "Corpora":
+        from asc.data.synthetic import SCENE_LIST, VERSION
+
+        adapts, settings = study.header.recipe == "adaptation", study.header.synthetic
+        if pretraining and adapts:
+            raise InputError(
+                "--pretrain-data is for the semi-supervised recipe. Adaptation pretrains on its source device."
+            )
+        if data or pretraining or not settings:
+            return Corpora(data, pretraining)
+        key = digest(VERSION, settings.model_dump(), *[study.header.recipe] * (not adapts))
+        folder = workspace.store.corpus(key)
+        return Corpora(folder, None, key) if adapts else Corpora(folder / SCENE_LIST, folder, key)
+
+    def require(self, study: Study) -> None:
+        if self.data is None:
+            raise InputError(f"{study.name} needs a corpus. Name its folder or manifest with --data.")
+
+    def generate(self, study: Study, workspace: Workspace, display: Display) -> None:
+        from asc.data.synthetic import generate_corpus, generate_scenes, least_bytes
+
+        if (
+            self.generated
+            and study.header.synthetic
+            and not (folder := workspace.store.corpus(self.generated)).exists()
+        ):
+            size = least_bytes(study.header.synthetic, with_scenes=bool(self.pretraining))
+            require_disk(workspace.store.root, size, "The generated clips")
+            display.say("Generating synthetic audio.")
+            with workspace.store.building(folder) as draft:
+                generate_corpus(draft, study.header.synthetic)
+                if self.pretraining:
+                    generate_scenes(draft, study.header.synthetic)
+
+
+class Datasets:
+    """Each is worked out when a stage first asks for it."""
+
+    def __init__(self, study: Study, corpora: Corpora, workspace: Workspace, display: Display) -> None:
+        self.study, self.corpora, self.workspace, self.display = study, corpora, workspace, display
+        self.made: dict[str, Dataset] = {}
+        self._source, self._hashes, self._split = cache(self._open), cache(self._hash), cache(self._make_split)
+        self._prepared: set[object] = set()
+        self.warnings: list[str] = []
+        """What `data check` would say of the datasets that have been prepared."""
+
+    def get(self, request: DataRequest) -> Dataset:
+        if request.id not in self.made:
+            corpus, split = self._split(request.role, request.data, request.features.seconds)
+            responses = (
+                list(self.study.user_files.responses(request.responses[0]).files.values()) if request.responses else []
+            )
+            source, hashes = self._source(request.role), self._hashes(request.role)
+            self.made[request.id] = Dataset(request, source, corpus, split, hashes, responses)
+        return self.made[request.id]
+
+    def keys_of(self, request: DataRequest) -> DataKeys:
+        return self.get(request).keys
+
+    def classes_of(self, template: Template) -> int:
+        return len(self.get(template.request).split.classes)
+
+    def prepare(self, templates: Iterable[Template]) -> None:
+        for dataset in (self.get(template.request) for template in templates):
+            if (described := describe_split(dataset.split, dataset.request.role)) not in self._prepared:
+                self.display.say(described)
+            if dataset not in self._prepared:
+                dataset.prepare(self.workspace.store, self.display, partial(self._require_unchanged, dataset))
+                self._audit(dataset)
+            self._prepared |= {described, dataset}
+
+    def unextracted(self, templates: Iterable[Template] | None = None) -> tuple[int, int]:
+        """Counts the clips and bytes of the feature caches that the store lacks, for these stages or for all."""
+        datasets = self.made.values() if templates is None else {self.get(template.request) for template in templates}
+        absent = {
+            one.features_key: one for one in datasets if not self.workspace.store.features(one.features_key).exists()
+        }
+        return sum(one.row_count for one in absent.values()), sum(one.cache_bytes for one in absent.values())
+
+    def _require_unchanged(self, dataset: Dataset) -> None:
+        """Features are stored under the content that their files had when the run began."""
+        now, root = self._hash(dataset.request.role), dataset.source.root
+        refuse_changed([root / name for name, content in dataset.hashes.items() if now[name] != content])
+        if dataset.request.responses:
+            self.study.user_files.responses(dataset.request.responses[0]).require_unchanged()
+
+    def _audit(self, dataset: Dataset) -> None:
+        if self.corpora.generated:
+            return
+        role = dataset.request.role
+        audio = remember_health(dataset.source, self._hashes(role), self.workspace)
+        for warning in data_warnings(dataset.split, role, audio, dataset.request.features.seconds):
+            if (named := f"--pretrain-data: {warning}" if role == "pretraining" else warning) not in self.warnings:
+                self.warnings.append(named)
+                self.display.warn(named)
+
+    def _open(self, role: Role) -> Source:
+        path = self.corpora.pretraining if role == "pretraining" else self.corpora.data
+        if path is None:
+            raise InputError(
+                f"{self.study.name} pretrains on a corpus of its own. Name it with --pretrain-data, or set "
+                "finetune.checkpoint or finetune.from_scratch."
+            )
+        return Source(path, self.display.track, role)
+
+    def _hash(self, role: Role) -> dict[str, str]:
+        try:
+            return hash_clips(self._source(role), self.workspace, self.display.track)
+        except OSError:
+            self._source(role).decoded()
+            raise
+
+    def _make_split(
+        self, role: Role, settings: DataSettings | SceneDataSettings, seconds: float
+    ) -> tuple[Corpus, Split]:
+        source = self._source(role)
+        if source.is_cut and not source.lengths:
+            remember_lengths(source, self._hashes(role), self.workspace)
+        corpus = source.corpus(settings, seconds)
+        return corpus, source.split(corpus, settings)
+
+
+def describe_split(split: Split, role: Role) -> str:
+    sizes = split.sizes()
+    parts = [f"{name} {sum(own.values()):,}" for name, own in sizes.items()]
+    if role == "pretraining":
+        return f"Pretraining corpus: {len(split.classes)} classes, {sum(sizes['train'].values()):,} clips."
+    if role == "scenes":
+        parts[:1] = [f"{name} {clips:,}" for name, clips in sizes["train"].items()]
+    others = {
+        "to predict": len(split.listed),
+        "dropped as parallel": split.dropped,
+        "unlabelled and unused": split.unused,
+    }
+    parts += [f"{reason} {clips:,}" for reason, clips in others.items() if clips]
+    lead = f"Source device {split.source}, " if role == "devices" else ""
+    return f"{lead}{len(split.classes)} classes. Clips: {', '.join(parts)}."

@@ -1,0 +1,1 @@
+"""Times a study's stages, and predicts its hours and disk."""

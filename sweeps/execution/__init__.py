@@ -1,0 +1,1 @@
+"""Runs stages on Ray Tune: the queue of stages, the workers and the connection to Ray."""

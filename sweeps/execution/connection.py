@@ -1,0 +1,115 @@
+"""Starts a private local Ray, or joins a cluster."""
+
+import logging
+import shlex
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from asc.errors import InputError
+from sweeps.environment import (
+    ANY_RAY,
+    LOCAL_RAY,
+    environment,
+    joining_environment,
+    private_ray_home,
+    without_credentials,
+)
+
+# Workers map the features from disk, so the object store holds next to nothing.
+OBJECT_STORE_BYTES = 100_000_000
+JOIN_SECONDS = 60
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """A Ray that the calling program has already started is used as it is, and left running."""
+    with ExitStack() as stack:
+        stack.enter_context(environment(ANY_RAY | (joining_environment() if address else LOCAL_RAY)))
+        import ray
+
+        if not ray.is_initialized():
+            home = stack.enter_context(private_ray_home())
+            stack.callback(ray.shutdown)
+            # Ray shows the driver's command line, with any password in it, in its list of jobs.
+            entrypoint = without_credentials(shlex.join(sys.argv))
+            with _own_sigterm_handler(), patch("ray._private.utils.get_entrypoint_name", lambda: entrypoint):
+                if address:
+                    _join(address)
+                else:
+                    _start_local(home)
+        yield
+
+
+def _start_local(home: Path) -> None:
+    import joblib
+    import ray
+    from ray._private import ray_constants
+    from ray._raylet import Config  # type: ignore[attr-defined]
+
+    # Ray read these when it was imported, which the calling program may have done first.
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    Config.initialize("")
+    real_home = str(Path.home())
+    with environment({"HOME": str(home)}):
+        ray.init(
+            address="local",
+            # Ray counts the machine's cores, not those that Slurm or taskset allow.
+            num_cpus=joblib.cpu_count(),
+            object_store_memory=OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+            runtime_env={"env_vars": {"HOME": real_home}},
+            _temp_dir=str(home),
+        )
+
+
+def _join(address: str) -> None:
+    import ray
+
+    if "://" in address:
+        raise InputError(
+            f"--address {address}: the driver must run on a node of the cluster, with `auto` or HOST:PORT. From "
+            "elsewhere, submit it as a Ray job."
+        )
+    if address != "auto":
+        await_head(address)
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    # A cluster that is started together with its driver has its head before its workers.
+    deadline = time.monotonic() + JOIN_SECONDS
+    while not ray.cluster_resources().get("CPU") and time.monotonic() < deadline:
+        time.sleep(0.5)
+
+
+def await_head(address: str) -> None:
+    """Ray itself would retry an address that nothing listens on for many minutes."""
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdigit() or int(port) > 65_535:
+        raise InputError(f"{address} is not a Ray head's address. Write it as HOST:PORT.")
+    deadline = time.monotonic() + JOIN_SECONDS
+    while True:
+        try:
+            return socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        except OSError as error:
+            if time.monotonic() > deadline:
+                raise InputError(f"No Ray head answers at {address} after {JOIN_SECONDS} s: {error}") from None
+            time.sleep(0.5)
+
+
+@contextmanager
+def _own_sigterm_handler() -> Iterator[None]:
+    """`ray.init` installs a handler that exits at once."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)

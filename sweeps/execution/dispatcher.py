@@ -1,0 +1,105 @@
+"""Between the backlog and Tune's trials: which pack each trial has, and what its reports mean."""
+
+import errno
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from asc.errors import InputError
+from sweeps.execution.backlog import Backlog
+from sweeps.execution.workers import Workers
+from sweeps.graph import Stage
+from sweeps.progress import ShowStages
+from trainables.node import UNFIT
+from trainables.specs import Pack
+
+if TYPE_CHECKING:
+    from trainables.pack import Report
+
+RECOUNT_SECONDS = 3.0
+REFRESH_SECONDS = 0.25
+
+
+class Dispatcher:
+    """Forms a pack only when a worker is free, so that it holds every seed that is ready by then."""
+
+    def __init__(
+        self,
+        backlog: Backlog,
+        workers: Workers,
+        show: ShowStages,
+        warn: Callable[[str], None],
+        rounds: Iterator[bool] | None = None,
+    ) -> None:
+        """Each step of `rounds` adds to the backlog, and is taken once that is empty."""
+        self.backlog, self.workers, self.show, self._rounds = backlog, workers, show, rounds or iter(())
+        self._warn, self._said = warn, set[str]()
+        self.stopped_by: BaseException | None = None
+        self._packs: dict[str, list[Stage]] = {}
+        self._errors: dict[str, str] = {}
+        self._heard: dict[str, float] = {}
+        """When each trial last reported, unless it has been called stalled since."""
+        self._capacity, self._counted, self._shown = workers.count(), time.monotonic(), 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Tune pickles its searcher and callbacks for `Tuner.restore`, which is never used here.
+        return object, ()
+
+    def has_more(self) -> bool:
+        if self.stopped_by is None and self.backlog.exhausted and not self._packs:
+            try:
+                return next(self._rounds, False)
+            except Exception as error:
+                # Raised here, it would come out of Tune as an error of Tune's own.
+                self.stopped_by = error
+        return self.stopped_by is None
+
+    def next_pack(self, trial: str) -> Pack | None:
+        if time.monotonic() - self._counted > RECOUNT_SECONDS:
+            # With every node gone, one pack waits for the next to join.
+            self._capacity, self._counted = max(1, self.workers.count()), time.monotonic()
+        if len(self._packs) >= self._capacity or not (
+            stages := self.backlog.take(self.workers.pack_limits, self._capacity)
+        ):
+            return None
+        self._packs[trial], self._heard[trial] = stages, time.monotonic()
+        return self.workers.pack(self.backlog.store, stages[0].template, stages)
+
+    def note(self, trial: str, report: "Report", seconds: float) -> None:
+        self.backlog.advance(self._packs[trial], report.epochs, seconds)
+        self._heard[trial] = time.monotonic()
+        for notice in sorted(report.notices - self._said):
+            self._warn(notice)
+        self._said |= report.notices
+        # Neither is the stage's fault, and going on would fail every stage in turn.
+        if report.unfit:
+            self.stopped_by = InputError(UNFIT, report.unfit)
+        elif report.disk_full:
+            self.stopped_by = OSError(errno.ENOSPC, "No space left on device", str(self.backlog.store.root))
+        elif report.error:
+            self._errors[trial] = report.error
+
+    def close(self, trial: str, default_error: str) -> None:
+        """Whatever the trial has not published has failed."""
+        pack = self._packs.pop(trial, None)
+        self._heard.pop(trial, None)
+        if pack and not self.stopped_by:
+            self.backlog.fail(pack, self._errors.pop(trial, default_error))
+
+    def refresh(self) -> None:
+        if time.monotonic() - self._shown > REFRESH_SECONDS:
+            self._shown = time.monotonic()
+            self.show(self.backlog.tallies(), self.backlog.seconds_left(self._capacity))
+            self._report_stalls()
+
+    def _report_stalls(self) -> None:
+        """A worker reports every few seconds, unless one step, or its start, does not end."""
+        minutes = self.workers.stall_minutes
+        for trial in [trial for trial, heard in self._heard.items() if time.monotonic() - heard > 60 * minutes]:
+            del self._heard[trial]
+            stages = self._packs[trial]
+            self._warn(
+                f"The {stages[0].template.spec.kind} stage {stages[0].key} (seeds: "
+                f"{', '.join(str(stage.seed) for stage in stages)}) is stalled: it has made no progress for "
+                f"{minutes:g} minutes. The run waits for it. To stop, press Ctrl-C twice."
+            )

@@ -1,0 +1,1 @@
+"""The checks that refuse a study before Ray starts. `run` and `plan` share them."""

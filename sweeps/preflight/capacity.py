@@ -1,0 +1,131 @@
+"""Refuses, before any work, a network past the limit and a run that the disk or the memory cannot hold.
+
+The needs are lower bounds, so that nothing is refused that would have fitted.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from asc.errors import InputError
+from asc.models.shapes import MAX_PARAMETERS
+from asc.settings import FeatureSettings, ModelSettings
+from sweeps.data.dataset import Dataset
+from sweeps.graph import Stage, Template, templates_of
+from trainables.specs import TRAININGS, AdaptSpec, EvaluateSpec, FinetuneSpec, PretrainSpec, Spec
+
+FLOAT_BYTES = 4
+# The weights, their gradients and an optimiser's average.
+COPIES_IN_TRAINING = 3
+# None of our networks keeps more than this for its backward pass, per input value and at a width of 1.
+MOST_BYTES_PER_VALUE = 3_000
+USUAL_CLIP_VALUES = 100_000
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def require_within_limit(templates: Iterable[Template], classes_of: Callable[[Template], int]) -> None:
+    """Only unusual sizes are counted, since counting loads torch."""
+    for template in templates:
+        model, features = template.spec.model, template.spec.features
+        critic_hidden = template.spec.adapt.critic_hidden if isinstance(template.spec, AdaptSpec) else 0
+        long_clips = features.bands * features.frames > USUAL_CLIP_VALUES
+        if model.width > 2 or max(model.hidden, critic_hidden) > 1_024 or long_clips:
+            parameters = sum(_parameters(template.spec, classes_of(template)))
+            if parameters > MAX_PARAMETERS:
+                raise InputError(
+                    f"{model.name} would train {parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. Lower "
+                    "model.width, model.hidden, adapt.critic_hidden or the size of a clip."
+                )
+
+
+def stored_bytes(stages: Sequence[Stage], dataset_of: Callable[[Template], Dataset]) -> int:
+    """Counts the weights and predictions that these stages will store."""
+    seeds, total = Counter(stage.template.id for stage in stages), 0
+    for template in templates_of(stages):
+        spec, split = template.spec, dataset_of(template).split
+        values = _parameters(spec, len(split.classes))[0] if spec.kind in TRAININGS else 0
+        predictions = (
+            spec.epochs if isinstance(spec, AdaptSpec) and spec.predict_each_epoch else isinstance(spec, EvaluateSpec)
+        )
+        values += predictions * len(split.classes) * sum(map(len, split.test.values()))
+        total += seeds[template.id] * values * FLOAT_BYTES
+    return total
+
+
+def require_memory(stages: Sequence[Stage], dataset_of: Callable[[Template], Dataset], workers: int) -> None:
+    """Checks the trainings that this machine's cores will run side by side."""
+    memory, seeds = machine_memory(), Counter(stage.template.id for stage in stages)
+    for template in templates_of(stages):
+        spec, together = template.spec, min(workers, seeds[template.id])
+        if not isinstance(spec, PretrainSpec | AdaptSpec | FinetuneSpec) or spec.model_code:
+            continue
+        classes, batch = len(dataset_of(template).split.classes), _batch(spec)
+        each = COPIES_IN_TRAINING * FLOAT_BYTES * sum(_parameters(spec, classes))
+        values = batch * spec.features.bands * spec.features.frames
+        # Measuring takes seconds, so it is left out where even the upper bound fits.
+        if together * (each + values * MOST_BYTES_PER_VALUE * max(1, spec.model.width)) > memory:
+            each += _activation_bytes(spec, classes, batch)
+        if together * each > memory:
+            fewer = ", or raise resources.cpus to train fewer seeds at once" * (each <= memory)
+            raise InputError(
+                f"The {spec.kind} stage needs at least {together * each / 1e9:,.1f} GB of memory for {together} at "
+                f"once, but this machine has {memory / 1e9:,.1f} GB. Lower the batch, model.width or the size of a "
+                f"clip{fewer}."
+            )
+
+
+def machine_memory() -> int:
+    import psutil
+
+    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
+    return min([psutil.virtual_memory().total, *([int(limit)] if limit.isdecimal() else [])])
+
+
+def _batch(spec: PretrainSpec | AdaptSpec | FinetuneSpec) -> int:
+    if isinstance(spec, FinetuneSpec):
+        return spec.finetune.batch * (1 + spec.consistency.ratio * (spec.consistency.weight is not None))
+    return spec.pretrain.batch if isinstance(spec, PretrainSpec) else spec.adapt.batch
+
+
+def _parameters(spec: Spec, classes: int) -> tuple[int, int]:
+    """Counts the network's parameters, and those of a critic's first layer. A user's are counted in its rehearsal."""
+    if spec.model_code:
+        return 0, 0
+    parameters, embedding_size = _network_sizes(spec.model.model_dump_json(), spec.features, classes)
+    if not isinstance(spec, AdaptSpec) or spec.adaptation not in ("ADA", "CADA", "DANN"):
+        return parameters, 0
+    return parameters, embedding_size * (classes if spec.adaptation == "CADA" else 1) * spec.adapt.critic_hidden
+
+
+@cache
+def _network_sizes(model_json: str, features: FeatureSettings, classes: int) -> tuple[int, int]:
+    import torch
+
+    from asc.models.building import build_network
+
+    # On this device, tensors have a shape and take no memory.
+    with torch.device("meta"):
+        network = build_network(ModelSettings.model_validate_json(model_json), features, classes)
+    return sum(parameter.numel() for parameter in network.parameters()), network.embedding_size
+
+
+def _activation_bytes(spec: PretrainSpec | AdaptSpec | FinetuneSpec, classes: int, batch: int) -> int:
+    import torch
+
+    from asc.models.building import build_network
+
+    kept: dict[int, torch.UntypedStorage] = {}
+
+    def keep(tensor: torch.Tensor) -> torch.Tensor:
+        kept[id(tensor.untyped_storage())] = tensor.untyped_storage()
+        return tensor
+
+    with torch.device("meta"), torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        network = build_network(spec.model, spec.features, classes)
+        clips = torch.zeros(batch, 1, spec.features.bands, spec.features.frames)
+        network(clips, torch.ones(batch, *network.mask_shape, dtype=torch.bool))
+    weights = {id(parameter.untyped_storage()) for parameter in network.parameters()}
+    return sum(storage.nbytes() for key, storage in kept.items() if key not in weights) // (
+        2 if spec.precision == "bf16" else 1
+    )

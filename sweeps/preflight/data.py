@@ -1,0 +1,39 @@
+"""Refuses stages that their datasets cannot serve."""
+
+from collections.abc import Iterable
+
+from asc.data import health
+from asc.data.splits.protocol import clips_of
+from asc.errors import InputError
+from sweeps.data.dataset import Dataset
+from sweeps.data.datasets import Datasets
+from sweeps.graph import Template
+from sweeps.preflight.sizes import check_sizes
+
+
+def check_datasets(templates: Iterable[Template], datasets: Datasets) -> None:
+    """Checks each stage against its own dataset, and against the corpus that its parent trained on."""
+    transfers = set()
+    for template in templates:
+        dataset, parent = datasets.get(template.request), template.parent
+        check_sizes(template.spec, dataset)
+        if parent and parent.request.role != template.request.role and parent.request.id in datasets.made:
+            transfers.add((datasets.get(parent.request), dataset))
+    for pretraining, finetuning in transfers:
+        _refuse_overlap(pretraining, finetuning)
+    scored_sets = {dataset.scored_files for dataset in datasets.made.values() if dataset.split.test}
+    if datasets.study.search and len(scored_sets) > 1:
+        raise InputError(
+            "search.space: features.seconds changes how this corpus is cut and split, so the candidates would be "
+            "scored on different recordings. Give the manifest a split with validation rows."
+        )
+
+
+def _refuse_overlap(pretraining: Dataset, finetuning: Dataset) -> None:
+    trained, split = {pretraining.hashes[clip.path] for clip in pretraining.labelled}, finetuning.split
+    scored = [clip.path for part in (split.validation, split.test) for clip in clips_of(part)]
+    twins = [path for path in dict.fromkeys(scored) if finetuning.hashes[path] in trained]
+    if audible := [path for path in twins if not health.examine_file(finetuning.source.root / path, True).silent]:
+        raise InputError(
+            "--pretrain-data holds these validation or test clips of --data. Take them out of it:", audible
+        )

@@ -1,0 +1,7 @@
+"""The recipes by name."""
+
+from sweeps.recipes.adaptation import AdaptationConfig
+from sweeps.recipes.base import Config
+from sweeps.recipes.semi_supervised import SemiSupervisedConfig
+
+RECIPES: dict[str, type[Config]] = {"adaptation": AdaptationConfig, "semi-supervised": SemiSupervisedConfig}

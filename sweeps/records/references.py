@@ -1,0 +1,65 @@
+"""What a study or a search has in the store. Status, tracking and cleaning read this, and never recompute a key."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+from pydantic import BaseModel, ValidationError
+
+from asc.errors import InputError
+from asc.schema import omitted_at
+from asc.settings import Precision
+from sweeps.graph import DataKeys, Template
+from trainables.specs import FinetuneSpec, Kind
+
+
+class StageKeys(BaseModel):
+    kind: Kind
+    label: str
+    keys: list[str]
+    seeds: Annotated[list[int] | None, omitted_at(None)] = None
+    """Of the keys, where they are not the study's."""
+
+
+class StoreReferences(BaseModel):
+    file_name: ClassVar[str]
+
+    stages: dict[str, StageKeys] = {}
+    """By template."""
+    data: dict[str, DataKeys] = {}
+    auto_precision: Precision
+    generated_corpus: str | None
+    code: list[str] = []
+    imported: list[str] = []
+    """These three are keys in the store."""
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        """Returns None if the folder has no such file, or one that another program wrote."""
+        path = folder / cls.file_name
+        if not path.is_file():
+            return None
+        content = path.read_bytes()
+        try:
+            return cls.model_validate_json(content)
+        except ValidationError as error:
+            if error.errors()[0]["type"] != "json_invalid" and b'"auto_precision"' not in content:
+                return None
+            raise InputError(
+                f"{path} is damaged. Move it away and run the study again: finished stages are reused."
+            ) from None
+
+    @property
+    def synthetic(self) -> bool:
+        return self.generated_corpus is not None
+
+    @property
+    def keys(self) -> Iterator[str]:
+        return (key for stage in self.stages.values() for key in stage.keys)
+
+    def note_inputs(self, template: Template, data: DataKeys) -> None:
+        spec = template.spec
+        self.data[template.request.id] = data
+        self.code = sorted({*self.code, *filter(None, (spec.model_code, getattr(spec, "method_code", None)))})
+        if isinstance(spec, FinetuneSpec) and spec.finetune.checkpoint:
+            self.imported = sorted({*self.imported, spec.finetune.checkpoint})

@@ -1,0 +1,1 @@
+"""Reads a study's results from the store, for the analysis."""

@@ -1,0 +1,192 @@
+"""Gathers a study's results and evidence from the store, for the analysis."""
+
+from collections import Counter, defaultdict
+from datetime import UTC, datetime, timedelta
+from functools import cache, cached_property, partial
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+
+from analysis.results.design import PARALLEL_KEPT
+from analysis.results.evidence import CellEvidence, EvaluationSet, Evidence, History
+from analysis.results.scores import RESULT_COLUMNS, Results
+from asc.digest import digest
+from sweeps.config.validation import flat_settings
+from sweeps.records.study import StudyRecord
+from trainables.failures import error_counts
+from trainables.specs import TRAININGS
+from trainables.store.folders import PREDICTIONS, StageRecord, Store, read_history
+from trainables.store.indices import EvaluationIndex, TrainingIndex
+
+SCORE_COLUMNS = ["cell", *RESULT_COLUMNS]
+SYNTHETIC = "The audio is synthetic, so these figures say nothing about real recordings."
+
+
+class Collection:
+    def __init__(self, record: StudyRecord, store: Store) -> None:
+        self.record, self.store = record, store
+        own = set(record.keys)
+        self.failures = {key: error for key, error in store.failures().items() if key in own}
+        self.indices, self.test_set = cache(self._load_indices), cache(self._load_test_set)
+        self._test_sets: dict[str, EvaluationSet] = {}
+
+    @cached_property
+    def stages(self) -> dict[str, StageRecord]:
+        return {key: found for key in self.record.keys if (found := self.store.sound_record(key))}
+
+    @cached_property
+    def evaluations(self) -> list[dict[int, StageRecord]]:
+        return [
+            {seed: self.stages[keys[-1]] for seed, keys in self.record.chain_keys(cell) if keys[-1] in self.stages}
+            for cell in range(len(self.record.cells))
+        ]
+
+    def results(self) -> Results:
+        rows, failed, diverged = [], {}, {}
+        for cell, stages in enumerate(self.evaluations):
+            rows += [
+                {"cell": cell, "seed": seed, **score}
+                for seed, stage in stages.items()
+                for score in stage.results["scores"]
+            ]
+            failed[cell] = {seed for seed, keys in self.record.chain_keys(cell) if keys[-1] in self.failures}
+            diverged[cell] = {seed for seed, stage in stages.items() if stage.diverged}
+        design = self.record.design
+        notes = [*[SYNTHETIC] * self.record.synthetic, *design.legend, *design.notes, *self._idle_pseudo_labels()]
+        test_sets = [self.test_set(cell.dataset) for cell in self.record.cells]
+        if not design.phased and (
+            unseen := sorted(
+                {str(name) for one in set(test_sets) for name in set(one.devices) - one.training_clips.keys()}
+            )
+        ):
+            notes.append(f"Unseen devices, with no training clips, count as targets: {', '.join(unseen)}.")
+        if parallel := {at for at, one in enumerate(test_sets) if one.parallel_kept}:
+            notes.append(PARALLEL_KEPT)
+        return Results(
+            design,
+            pd.DataFrame(rows, columns=SCORE_COLUMNS),
+            failed=failed,
+            diverged=diverged,
+            notes=notes,
+            data_warnings=self.record.data_warnings,
+            parallel=parallel,
+        )
+
+    def evidence(self) -> Evidence:
+        cells = {}
+        for at, (cell, stages) in enumerate(zip(self.record.cells, self.evaluations, strict=True)):
+            if stage := next(iter(stages.values()), None):
+                cells[at] = CellEvidence(
+                    test_set=self.test_set(cell.dataset),
+                    settings=flat_settings(cell.config),
+                    probabilities=partial(self._probabilities, stages),
+                    spectra=load_file(self.store.stage(stage.key) / PREDICTIONS)["spectra"],
+                    parameters=stage.results["parameters"],
+                    macs=stage.results["macs"],
+                    epochs=[one.results["epoch"] for one in stages.values() if "epoch" in one.results],
+                    pseudo_labels=self._pseudo_labels(at),
+                )
+        trainings = [stage for kind in TRAININGS for stage in self.record.stages.values() if stage.kind == kind]
+        histories = [(stage.label, partial(self._histories, stage.keys)) for stage in trainings]
+        return Evidence(
+            cells,
+            list(histories),
+            error_counts(self.failures),
+            self._provenance(),
+            self.record.search.results if self.record.search else None,
+        )
+
+    def _pseudo_labels(self, cell: int) -> list[tuple[int, int]]:
+        """For each seed and round, the clips that got one and those that could have."""
+        stages = (self.stages.get(key) for _, keys in self.record.chain_keys(cell) for key in keys)
+        return [
+            (one.results["accepted"], one.results["unlabelled"]) for one in stages if one and "accepted" in one.results
+        ]
+
+    def _idle_pseudo_labels(self) -> list[str]:
+        idle = {
+            cell.label: empty
+            for at, cell in enumerate(self.record.design.cells)
+            if (empty := sum(not accepted for accepted, _ in self._pseudo_labels(at)))
+        }
+        listing = "; ".join(f"{label} ({runs})" for label, runs in idle.items())
+        return [
+            "No pseudo-label passed pseudo_label.threshold, so only labelled clips trained, in this many runs "
+            f"of: {listing}."
+        ] * bool(idle)
+
+    def _probabilities(self, stages: dict[int, StageRecord], seed: int) -> NDArray[np.float32]:
+        return load_file(self.store.stage(stages[seed].key) / PREDICTIONS)["probabilities"]
+
+    def _histories(self, keys: list[str]) -> list[History]:
+        return [read_history(self.store.stage(key)) for key in keys if key in self.stages]
+
+    def _load_indices(self, dataset: str) -> tuple[TrainingIndex, EvaluationIndex]:
+        return TrainingIndex.load(self.store.dataset(dataset)), EvaluationIndex.load(self.store.dataset(dataset))
+
+    def _load_test_set(self, dataset: str) -> EvaluationSet:
+        """Datasets that differ only in their features share one, so that their cells are resampled together."""
+        training, test = self.indices(dataset)
+        trained = {device: len(rows) for device, rows in training.rows.items()}
+        described = (
+            training.classes,
+            training.source,
+            test.labels,
+            test.devices,
+            test.groups,
+            trained,
+            training.parallel_kept,
+        )
+        arrays = np.array(test.labels), np.array(test.devices), np.array(test.groups)
+        own = EvaluationSet(training.classes, training.source, *arrays, trained, training.parallel_kept)
+        return self._test_sets.setdefault(digest(described, test.names), own)
+
+    def _provenance(self) -> dict[str, str]:
+        record, stages = self.record, self.stages.values()
+        configs = [flat_settings(cell.config) for cell in record.cells]
+        provenance = {
+            "Study": (
+                f"{record.design.name}, revision {record.revision}: {len(record.cells)} cells × "
+                f"{len(record.design.seeds)} seeds"
+            ),
+            "Grid": "; ".join(
+                f"{axis}: "
+                f"{', '.join(dict.fromkeys(alias[axis] for cell in record.design.cells for alias in cell.aliases))}"
+                for axis in record.design.axes
+            ),
+            "Settings": "; ".join(
+                f"{name}={value}" for name, value in configs[0].items() if name not in record.design.axes
+            ),
+            "Data fingerprint": ", ".join(dict.fromkeys(cell.dataset for cell in record.cells)),
+            "Training clips": ", ".join(
+                f"{name}: {clips:,}" for name, clips in self.test_set(record.cells[0].dataset).training_clips.items()
+            ),
+            "Test clips": ", ".join(
+                f"{name}: {clips:,}"
+                for name, clips in Counter(self.test_set(record.cells[0].dataset).devices.tolist()).items()
+            ),
+        }
+        if stages:
+            versions, seconds = defaultdict(set), defaultdict[str, float](float)
+            for stage in stages:
+                seconds[stage.hardware] += stage.seconds
+                for library, version in stage.versions.items():
+                    versions[library].add(version)
+            ways = Counter(stage.results.get("acceleration") for stage in stages)
+            ended = datetime.fromtimestamp(max(stage.ended for stage in stages), UTC)
+            provenance |= {
+                "Training precision": ", ".join(
+                    sorted({stage.settings["precision"] for stage in stages if "precision" in stage.settings})
+                ),
+                "Trainings": ", ".join(f"{count:,} {way}" for way, count in ways.items() if way),
+                "Versions": ", ".join(
+                    f"{library} {' and '.join(sorted(found))}" for library, found in versions.items()
+                ),
+                "Compute (worker time)": "; ".join(
+                    f"{timedelta(seconds=round(total))} on {hardware}" for hardware, total in seconds.items()
+                ),
+                "Last stage ended": f"{ended:%Y-%m-%d %H:%M} UTC",
+            }
+        return {name: text for name, text in provenance.items() if text}

@@ -1,0 +1,38 @@
+"""Pins the numbers of every method, network and augmentation, so that stored stages are not reused after they change.
+
+If a change is meant, raise that stage's `version` in `trainables/stages.py`. Then write the new numbers with
+`python tests/test_golden_losses.py`.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from support.trainings import EVERY_METHOD, final_epochs, make_training, outcome
+
+GOLDEN = Path(__file__).with_name("golden_losses.json")
+
+
+def numbers_of(method):
+    """The last epoch's losses, and the size of what it ends with. In float64, processors round alike."""
+    torch.set_default_dtype(torch.float64)
+    try:
+        training, generator = make_training(method, 0, dtype=torch.float64), torch.Generator().manual_seed(0)
+        # Weights that start at zero put units right on a ReLU's corner, where rounding decides the gradient.
+        for parameter in training.model.parameters():
+            parameter.data += 0.01 * torch.rand(parameter.shape, generator=generator)
+        (epoch,) = final_epochs([training])
+    finally:
+        torch.set_default_dtype(torch.float32)
+    losses = {name: value for name, value in epoch.metrics.items() if name.endswith("loss")}
+    return losses | {"size": sum(float(tensor.double().abs().sum()) for tensor in outcome(epoch).values())}
+
+
+@pytest.mark.parametrize("method", EVERY_METHOD)
+def test_a_training_keeps_its_numbers(method):
+    assert numbers_of(method) == pytest.approx(json.loads(GOLDEN.read_text())[method], rel=1e-4)
+
+
+if __name__ == "__main__":
+    GOLDEN.write_text(json.dumps({method: numbers_of(method) for method in EVERY_METHOD}, indent=1) + "\n")

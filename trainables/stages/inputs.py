@@ -1,0 +1,88 @@
+"""Loads what a pack works on."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load
+
+from asc.engine.backend import Backend
+from asc.engine.training import Weights
+from asc.evaluation.inference import infer
+from asc.features.clips import Clips, LabelledClips
+from asc.features.moments import Statistics, summarise
+from asc.models.building import build_network
+from asc.models.network import Network
+from asc.models.weights import load_for_device
+from asc.settings import Precision, Treatment
+from trainables.specs import Member, Pack
+from trainables.stages.features import features_for
+from trainables.store.folders import WEIGHTS, Store
+from trainables.store.indices import TrainingIndex
+
+Rows = Mapping[str, Sequence[int]]
+"""Of the feature cache, by device."""
+
+
+class Inputs:
+    def __init__(self, pack: Pack, precision: Precision) -> None:
+        self.pack, self.store = pack, Store(Path(pack.store))
+        # A pack that is tried again may have published some of its seeds.
+        self.members = [member for member in pack.members if not self.store.stage(member.key).exists()]
+        self.backend = Backend.on(torch.device("cuda" if pack.gpus else "cpu"), precision)
+        self.index = TrainingIndex.load(self.store.dataset(pack.dataset))
+        folder = self.store.features(self.index.features)
+        self._model_code = self.store.checked_code(pack.spec.model_code) if pack.spec.model_code else None
+        self.notices: set[str] = set()
+        self.features, fed_from_host = features_for(folder, pack.gpus)
+        if fed_from_host:
+            self.notices.add(
+                f"The features ({self.features.nbytes / 1e9:.1f} GB) would take over half of the GPU's free memory, "
+                "so it reads them from the host's, which is slower."
+            )
+        self.moments = np.load(folder / "moments.npy", mmap_mode="r")
+        trained_on = {device: summarise(self.moments[rows]) for device, rows in self.index.rows.items()}
+        self.statistics = Statistics(trained_on, pack.spec.features.frames, self.index.source)
+
+    def clips(self, rows: Rows, treatment: Treatment | None = None) -> Clips:
+        return Clips.select(self.features, rows, self.statistics, treatment or self.pack.spec.treatment)
+
+    def source(self) -> LabelledClips:
+        return self._labelled(self.index.rows[self.index.source], self.index.source_labels)
+
+    def validation(self) -> LabelledClips:
+        return self._labelled(self.index.validation_rows, self.index.validation_labels)
+
+    def target(self) -> Clips:
+        return self.clips(self.index.target_rows)
+
+    def new_model(self) -> Network:
+        spec = self.pack.spec
+        return build_network(spec.model, spec.features, len(self.index.classes), self._model_code)
+
+    def fresh_model(self, member: Member) -> Network:
+        return self.backend.build(self.new_model, member.seed, "model")
+
+    def stored(self, key: str | None, name: str = WEIGHTS) -> Weights | None:
+        """None if the stage diverged and left no such file."""
+        assert key is not None
+        if self.store.record(key).diverged and not (self.store.stage(key) / name).exists():
+            return None
+        return load(self.store.read(key, name))
+
+    def predict(self, member: Member, rows: Rows) -> torch.Tensor | None:
+        """Class probabilities by the parent's weights, on the CPU. None if there are none, or they overflow."""
+        if (weights := self.stored(member.parent)) is None:
+            return None
+        model, logits = self.fresh_model(member), []
+        # No batch mixes devices, so a device's results never depend on how another is treated.
+        for device, own in rows.items():
+            load_for_device(model, weights, device, self.index.source)
+            logits.append(infer(model, self.clips({device: own})))
+        probabilities = torch.cat(logits).softmax(1)
+        return probabilities.cpu() if probabilities.isfinite().all() else None
+
+    def _labelled(self, rows: list[int], labels: list[int]) -> LabelledClips:
+        clips = self.clips({self.index.source: rows})
+        return LabelledClips(clips, torch.tensor(labels, dtype=torch.long, device=self.backend.device))

@@ -1,0 +1,1 @@
+"""Times stages for `plan --measure`."""
