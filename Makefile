@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster test-gpu test-null-gpu test-package lint bench
+.PHONY: install demo test test-quick test-cluster test-gpu test-null-gpu test-package lint bench
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/planning tests/science tests/stored_formats
 
 test-cluster: install
 	$(BIN)/pytest -m cluster

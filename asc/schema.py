@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -16,14 +16,27 @@ Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
+Marker = TypeVar("Marker")
 NULL_WORDS = ("", "~", "null", "none")
 DERIVED = "derived"
 """Annotates a field that follows from other settings, and that a study cannot set."""
 
 
-def omitted_at(value: object) -> Any:
-    """Annotates a setting that stays out of keys while it has the value that stored stages were made with."""
-    return Field(exclude_if=lambda given: given == value)
+@dataclass(frozen=True)
+class OmittedAt:
+    """Annotates a setting that was added after stages had been stored. They were made as if it had this value.
+
+    So keys leave the setting out while it has this value, and a stored record that lacks it gets this value.
+    """
+
+    value: object
+
+
+@dataclass(frozen=True)
+class NamesFile:
+    """Annotates a setting that names a user's file or folder. Keys hold its content, and not its path."""
+
+    kind: Literal["weights", "impulse responses"]
 
 
 def folded(word: str) -> str:
@@ -32,43 +45,31 @@ def folded(word: str) -> str:
 
 
 def is_reference(name: str) -> bool:
-    """Whether a model or method is the user's own, named `module:Class`."""
+    """Says whether a name is that of a user's own class, written as `module:Class`."""
     return ":" in name
 
 
-def ours_or_users(*names: str) -> AfterValidator:
-    return one_of(*names, or_users=True)
+def is_null(value: object) -> bool:
+    return str(value).casefold() in NULL_WORDS
 
 
-def one_of(*names: str, or_users: bool = False) -> AfterValidator:
-    def check(given: str) -> str:
-        known = {folded(name): name for name in names} | (dict.fromkeys(NULL_WORDS, "none") if "none" in names else {})
-        if folded(given) not in known and not (or_users and re.fullmatch(r"\w+(\.\w+)*:\w+", given)):
-            raise PydanticCustomError(
-                "name", f"it should be {', '.join(names)}" + " or your own module:Class" * or_users
-            )
-        return known.get(folded(given), given)
-
-    return AfterValidator(check)
-
-
-def _typed(value: Any) -> Any:
-    """A user's option has no schema, so text that reads as a number, a truth value or null becomes one."""
+def typed(value: Any) -> Any:
+    """Turns text that reads as a number, a truth value or null into one. It serves values that have no schema."""
     if not isinstance(value, str):
-        return [_typed(item) for item in value] if isinstance(value, list) else value
+        return [typed(item) for item in value] if isinstance(value, list) else value
     for kind in (int, float):
         with suppress(ValueError):
             return kind(value) if math.isfinite(kind(value)) else value
     return {"true": True, "false": False, "null": None, "none": None}.get(value.casefold(), value)
 
 
-# Left out of keys while empty.
-Options = Annotated[dict[str, Annotated[JsonValue, BeforeValidator(_typed)]], Field(exclude_if=lambda given: not given)]
+Options = Annotated[dict[str, Annotated[JsonValue, BeforeValidator(typed)]], OmittedAt({})]
+"""The keyword arguments of a user's class."""
 
 
 @cache
 def _spellings(annotation: Any) -> dict[str, Any]:
-    """The words that a field of this type accepts in any letter case, and the value that each stands for."""
+    """Returns the words that a field of this type accepts in any letter case, with the value of each."""
     if annotation is type(None):
         return dict.fromkeys(NULL_WORDS)
     if get_origin(annotation) is Literal:
@@ -78,6 +79,8 @@ def _spellings(annotation: Any) -> dict[str, Any]:
 
 
 class Settings(BaseModel):
+    """A group of typed settings, which cannot be changed. Words may be spelled in any letter case."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -92,6 +95,29 @@ class Settings(BaseModel):
                 respelled[name] = _spellings(annotation).get(folded(value), value)
         return respelled
 
-    def only(self, names: Iterable[str]) -> Self:
-        """The other settings have no effect, and go back to their defaults so that equal work is equal."""
-        return type(self)().model_copy(update={name: getattr(self, name) for name in names})
+    @classmethod
+    def annotated_with(cls, marker: type[Marker]) -> dict[str, Marker]:
+        """Returns the settings that have an annotation of this class, each with its annotation."""
+        fields = cls.model_fields.items()
+        return {name: found for name, field in fields for found in field.metadata if isinstance(found, marker)}
+
+    @classmethod
+    def from_record(cls, values: Mapping[str, Any]) -> Self:
+        """Reads settings from a stored record, which may predate some of them and may hold others' too."""
+        given = {name: marker.value for name, marker in cls.annotated_with(OmittedAt).items()}
+        for name in cls.model_fields.keys() & values.keys():
+            section = cls.model_fields[name].annotation
+            is_section = isinstance(section, type) and issubclass(section, Settings)
+            given[name] = section.from_record(values[name]) if section and is_section else values[name]
+        return cls.model_validate(given)
+
+    @classmethod
+    def without_omitted(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Drops the settings that have their `OmittedAt` value."""
+        markers = cls.annotated_with(OmittedAt)
+        return {name: value for name, value in values.items() if markers.get(name) != OmittedAt(value)}
+
+    def hashed(self) -> dict[str, Any]:
+        """Returns the settings as a key holds them. Every other use takes them in full."""
+        sections = {name: value.hashed() for name, value in self if isinstance(value, Settings)}
+        return self.without_omitted(self.model_dump(mode="json") | sections)

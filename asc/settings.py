@@ -1,23 +1,11 @@
-"""Every setting of the science, with the papers' values as defaults. Imports no torch, so planning is quick."""
+"""The settings that belong to no plug-in: data, features and training schedules. The defaults are the papers'."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from asc.methods.catalogue import CONSISTENCY
-from asc.schema import (
-    DERIVED,
-    Count,
-    Options,
-    Positive,
-    Probability,
-    Settings,
-    Weight,
-    is_reference,
-    omitted_at,
-    ours_or_users,
-)
+from asc.schema import Count, NamesFile, OmittedAt, Positive, Settings, Weight
 
 # Ten minutes at 44.1 kHz, with an FFT of 2,048 and a hop of 256, stay under both.
 MAX_CLIP_VALUES, MAX_SPECTRUM_VALUES = 16_000_000, 128_000_000
@@ -28,8 +16,11 @@ Names = Annotated[
 ]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Epochs = Annotated[int, Field(ge=1, le=1_000_000)]
-Normalization = Literal["none", "MN", "MVN", "MM", "MVM", "MNVM", "SC", "SC-mean"]
-FrequencyNorm = Literal["none", "ResNorm", "RFN"]
+StatisticsBatch = Annotated[int, Field(ge=2)]
+"""The size of a batch whose statistics are taken. One clip has no spread."""
+LayerSize = Annotated[int, Field(ge=1, le=16_384)]
+DropoutRate = Annotated[float, Field(ge=0, lt=1)]
+Checkpoint = Annotated[str | None, NamesFile("weights")]
 DeviceSetting = Literal["independent", "dependent"]
 Precision = Literal["fp32", "bf16"]
 Acceleration = Literal["compiled", "captured", "eager"]
@@ -38,43 +29,64 @@ Optimizer = Literal["adam", "rmsprop"]
 Window = Literal["hamming", "hann"]
 Padding = Literal["reflect", "constant"]
 Logarithm = Literal["ln", "log10", "dB"]
-Selection = Literal["last", "source", "entropy", "IM", "SND", "oracle"]
-Objective = Literal["validation_macro_accuracy", "validation_accuracy", "entropy", "IM", "SND", "oracle"]
+
+
+class Schedule(NamedTuple):
+    """The labelled clips of one step, and the passes over all of them."""
+
+    batch: int
+    epochs: int
 
 
 class SyntheticSettings(Settings):
-    """The size of a generated corpus, in clips per class."""
+    """The size of the corpus that a study generates if it is given none."""
 
     classes: Annotated[int, Field(ge=2, le=50)] = 5
+    """The number of scenes."""
     source_clips: Annotated[int, Field(ge=1, le=10_000)] = 32
+    """The source device's training clips of each class."""
     target_clips: Annotated[int, Field(ge=1, le=10_000)] = 10
+    """A target device's training clips of each class."""
     test_clips: Annotated[int, Field(ge=1, le=10_000)] = 12
-    scene_clips: Annotated[int, Field(ge=18, le=10_000), omitted_at(60)] = 60
-    """Of the corpus to fine-tune on. A third are labelled."""
+    """A device's test clips of each class."""
+    scene_clips: Annotated[int, Field(ge=18, le=10_000), OmittedAt(60)] = 60
+    """The clips of each class in the corpus to fine-tune on. A third of them are labelled."""
 
 
 class DataSettings(Settings):
     """The split of a corpus with several devices."""
 
     source: Name | None = None
+    """The source device. By default it is the one with the most labelled training clips."""
     targets: Names | None = None
+    """The target devices. By default all other devices are targets."""
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    holdout_by: Annotated[Literal["segment", "group"], omitted_at("segment")] = "segment"
+    """The share of each device's training clips that is kept for validation."""
+    holdout_by: Annotated[Literal["segment", "group"], OmittedAt("segment")] = "segment"
+    """With `group`, whole locations of a DCASE folder are kept for validation."""
     test_share: Share = 0.2
+    """The share of the clips that is tested, if the corpus has no split of its own."""
     keep_parallel: Literal["auto"] | bool = "auto"
+    """Whether source clips that a target device also recorded stay in training."""
     split_seed: int = 0
+    """The seed that draws the split. One split serves every seed of the study."""
 
 
 class SceneDataSettings(Settings):
     """The split of a partly labelled corpus."""
 
     split: Literal["group", "city", "random"] = "group"
+    """What is drawn into the test set whole. `random` draws single clips, which leaks."""
     test_cities: Names | None = None
+    """The test cities of `split: city`. By default they are drawn."""
     test_share: Share = 0.2
+    """The share of each class's labelled clips that is tested."""
     validation_share: Share = 0.2
+    """The share of each class's labelled clips that is kept for validation."""
     split_seed: int = 0
+    """The seed that draws the split."""
     source: Name | None = None
-    """Of the pretraining corpus: the device whose clips are modulated or convolved."""
+    """The device of the pretraining corpus whose clips are modulated or convolved. By default it has the most clips."""
 
     @model_validator(mode="after")
     def _leaves_training_clips(self) -> Self:
@@ -84,19 +96,34 @@ class SceneDataSettings(Settings):
 
 
 class FeatureSettings(Settings):
+    """How audio becomes a log-mel spectrogram."""
+
     sample_rate: Annotated[int, Field(ge=1_000, le=384_000)] = 44_100
+    """Audio is resampled to this rate, in Hz."""
     seconds: Annotated[float, Field(gt=0, le=600)] = 10.0
+    """Audio is cut or padded to clips of this length."""
     fft: Annotated[int, Field(ge=16, le=65_536)] = 2_048
+    """The size of the FFT, in samples."""
     hop: Count = 1_024
+    """The step between frames, in samples."""
     window: Window = "hamming"
-    window_length: Annotated[Annotated[int, Field(ge=2)] | None, omitted_at(None)] = None
+    """The window of the FFT."""
+    window_length: Annotated[Annotated[int, Field(ge=2)] | None, OmittedAt(None)] = None
+    """The window's length in samples. By default it is the FFT's."""
     padding: Padding = "reflect"
+    """How the ends of a clip are continued."""
     power: Positive = 1.0
+    """The exponent of the magnitude."""
     bands: Count = 64
+    """The number of mel bands."""
     mel_scale: Literal["htk", "slaney"] = "htk"
-    lowest_frequency: Annotated[Weight, omitted_at(0)] = 0.0
-    log: Annotated[Logarithm, omitted_at("ln")] = "ln"
-    drop_last_frame: Annotated[bool, omitted_at(False)] = False
+    """The formula of the mel scale."""
+    lowest_frequency: Annotated[Weight, OmittedAt(0)] = 0.0
+    """The lower edge of the first band, in Hz."""
+    log: Annotated[Logarithm, OmittedAt("ln")] = "ln"
+    """The logarithm. `dB` is floored 80 dB below a clip's peak."""
+    drop_last_frame: Annotated[bool, OmittedAt(False)] = False
+    """Whether the last frame is left out."""
 
     @property
     def samples(self) -> int:
@@ -131,114 +158,48 @@ class FeatureSettings(Settings):
 
 
 class PretrainFeatureSettings(Settings):
-    """Where CP-ResNet's pretraining features differ. The mel bank does not, so each band keeps its frequency."""
+    """How the pretraining features differ, for a network that can take other features than it is fine-tuned on.
+
+    The mel bank stays the same, so each band keeps its frequency.
+    """
 
     seconds: Annotated[float, Field(gt=0, le=600)] | None = None
+    """The clip length for CP-ResNet and SE-Trans. By default it is `features.seconds`."""
     hop: Count = 1_024
+    """CP-ResNet's step between frames."""
     window: Window = "hamming"
+    """CP-ResNet's window."""
     padding: Padding = "reflect"
+    """CP-ResNet's padding."""
     power: Positive = 2.0
+    """CP-ResNet's exponent of the magnitude."""
     log: Logarithm = "log10"
+    """CP-ResNet's logarithm."""
     deltas: bool = True
+    """Whether CP-ResNet pretrains with a channel of deltas. Fine-tuning keeps it only if `model.deltas` is true."""
 
     def over(self, features: FeatureSettings) -> FeatureSettings:
         whole = {"window_length": None, "drop_last_frame": False}
         return features.model_copy(update=whole | self.model_dump(exclude={"deltas"}, exclude_none=True))
 
 
-class MomentSettings(Settings):
-    deviation: Literal["average", "pooled"] = "average"
-    standardize: bool = False
-
-
-class Treatment(MomentSettings):
-    """What is done to each device's features. Its methods reset whatever has no effect, so equal work is equal."""
-
-    normalization: Normalization = "none"
-    setting: DeviceSetting = "independent"
-
-    @property
-    def corrects_spectrum(self) -> bool:
-        """If so, it acts before the mel bank, and has a feature cache of its own."""
-        return self.normalization in ("SC", "SC-mean")
-
-    def of_source(self) -> "Treatment":
-        shared: dict[Normalization, Normalization] = {"MM": "none", "MVM": "none", "MNVM": "MN", "SC": "none"}
-        return Treatment(normalization=shared.get(self.normalization, self.normalization), standardize=self.standardize)
-
-    def of_all_devices(self) -> "Treatment":
-        scales = self.normalization in ("MVN", "MVM", "MNVM")
-        return self.model_copy(
-            update={
-                "setting": self.setting if self.normalization != "none" else "independent",
-                "deviation": self.deviation if scales else "average",
-            }
-        )
-
-    def without_matching(self) -> "Treatment":
-        return self.model_copy(update={"normalization": self.of_source().normalization}).of_all_devices()
-
-
-MODEL_SETTINGS = {
-    "kaggle": ("width", "hidden", "dropout", "pool"),
-    "cp-resnet": ("width", "rho", "damping", "deltas"),
-    "se-trans": ("width", "transformer_dropout"),
-}
-
-
-class ModelSettings(Settings):
-    name: Annotated[str, ours_or_users(*MODEL_SETTINGS)] = "kaggle"
-    width: Annotated[float, Field(gt=0, le=16)] = 1.0
-    hidden: Annotated[int, Field(ge=1, le=16_384)] = 256
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25
-    pool: Count = 3
-    rho: Annotated[int, Field(ge=0, le=22), omitted_at(4)] = 4
-    damping: Annotated[float, Field(gt=0, le=1), omitted_at(0.1)] = 0.1
-    deltas: Annotated[bool, omitted_at(False)] = False
-    transformer_dropout: Annotated[float, Field(ge=0, lt=1), omitted_at(0.1)] = 0.1
-    frequency_norm: Annotated[FrequencyNorm, DERIVED, omitted_at("none")] = "none"
-    relaxation: Annotated[Probability | None, omitted_at(None)] = None
-    options: Options = Field(default_factory=dict)
-
-    def in_use(self, frequency_norm: FrequencyNorm = "none") -> "ModelSettings":
-        """A user's network sees only its options, and ours have none."""
-        used = self.only(["name", *(["options"] if is_reference(self.name) else MODEL_SETTINGS[self.name])])
-        if frequency_norm == "none":
-            return used
-        relaxation = {"ResNorm": 0.1, "RFN": 0.5}[frequency_norm] if self.relaxation is None else self.relaxation
-        return used.model_copy(update={"frequency_norm": frequency_norm, "relaxation": relaxation})
-
-
-class AugmentSettings(Settings):
-    """Each augmentation has a switch, and settings that count only while it is on."""
-
-    impulse_responses: str | None = None
-    impulse_probability: Probability = 0.4
-    impulse_copies: Annotated[int, Field(ge=1, le=128)] = 8
-    modulation: bool = False
-    modulation_probability: Probability = 12 / 13
-    mixstyle: bool = False
-    mixstyle_probability: Probability = 0.8
-    mixstyle_alpha: Positive = 0.4
-    mixup: bool = False
-    mixup_alpha: Positive = 0.3
-    specaugment: bool = False
-    specaugment_masks: Annotated[int, Field(ge=1, le=64)] = 2
-    specaugment_width: Count = 2
-
-    def in_use(self) -> "AugmentSettings":
-        switches = ("impulse_responses", "modulation", "mixstyle", "mixup", "specaugment")
-        on = tuple(switch.partition("_")[0] for switch in switches if getattr(self, switch))
-        return self.only(name for name in AugmentSettings.model_fields if name.startswith(on))
-
-
 class SupervisedSettings(Settings):
+    """The schedule of a training on labelled clips."""
+
     optimizer: Optimizer = "adam"
+    """The optimiser."""
     lr: Positive = 5e-5
-    batch: Annotated[int, Field(ge=2)] = 16
+    """The learning rate."""
+    batch: StatisticsBatch = 16
+    """The labelled clips of one step."""
     epochs: Epochs = 500
+    """The most passes over the labelled clips."""
     patience: Count | None = 21
+    """Training stops after this many epochs without a better validation score. With `none` it never stops early."""
     keep: Literal["best", "last"] = "best"
+    """The epoch whose weights are kept."""
+    checkpoint: Annotated[Checkpoint, OmittedAt(None)] = None
+    """A safetensors file with the weights to start from. Its head is ignored."""
 
     @property
     def needs_validation(self) -> bool:
@@ -248,15 +209,22 @@ class SupervisedSettings(Settings):
     def scheduled(self) -> bool:
         return False
 
+    def shortened(self, epochs: int, batch: int | None) -> Self:
+        """Returns the schedule of a trial that does not stop early."""
+        return self.model_copy(update={"epochs": epochs, "batch": batch or self.batch, "patience": None})
+
     def rate(self, epoch: float) -> float:
-        """The learning rate after this many epochs."""
+        """Returns the learning rate after this many epochs."""
         return self.lr
 
 
 class PretrainSettings(SupervisedSettings):
-    schedule: Annotated[Literal["constant", "cosine"], omitted_at("constant")] = "constant"
-    warmup: Annotated[float, Field(ge=0, lt=1), omitted_at(0)] = 0.0
-    """The share of the epochs over which the rate rises from zero."""
+    """The schedule of pretraining."""
+
+    schedule: Annotated[Literal["constant", "cosine"], OmittedAt("constant")] = "constant"
+    """How the learning rate goes on after the warm-up."""
+    warmup: Annotated[float, Field(ge=0, lt=1), OmittedAt(0)] = 0.0
+    """The share of the epochs over which the rate first rises from zero."""
 
     @property
     def scheduled(self) -> bool:
@@ -271,14 +239,20 @@ class PretrainSettings(SupervisedSettings):
 
 
 class FinetuneSettings(SupervisedSettings):
+    """The schedule of fine-tuning."""
+
     lr: Positive = 1e-3
-    batch: Annotated[int, Field(ge=2)] = 4
+    batch: StatisticsBatch = 4
     epochs: Epochs = 20
     patience: Count | None = 10
     decay: Annotated[float, Field(gt=0, le=1)] = 0.9
+    """The learning rate is multiplied by this after every `decay_epochs` epochs."""
     decay_epochs: Count = 2
-    checkpoint: str | None = None
+    """The epochs between two decays."""
+    checkpoint: Checkpoint = None
+    """A safetensors file with the weights to start from, in place of pretraining. Its head is ignored."""
     from_scratch: bool = False
+    """Whether pretraining is left out, so that fine-tuning starts from the network as it is made."""
 
     @property
     def scheduled(self) -> bool:
@@ -286,45 +260,3 @@ class FinetuneSettings(SupervisedSettings):
 
     def rate(self, epoch: float) -> float:
         return self.lr * self.decay ** int(epoch // self.decay_epochs)
-
-
-class PseudoLabelSettings(Settings):
-    threshold: Probability = 0.0
-    rounds: Annotated[int, Field(ge=1, le=100)] = 1
-    restart: bool = False
-
-
-class ConsistencySettings(Settings):
-    """Of FixMatch and Mean Teacher."""
-
-    ratio: Annotated[int, Field(ge=1, le=256)] = 7
-    weight: Weight | None = None
-    threshold: Probability = 0.95
-    teacher_decay: Annotated[float, Field(ge=0, lt=1)] = 0.999
-    masks: Annotated[Annotated[int, Field(ge=1, le=64)] | None, omitted_at(None)] = None
-    mask_share: Annotated[Probability | None, omitted_at(None)] = None
-    """The most that one mask hides of the bands, or of the frames."""
-    mixstyle_probability: Annotated[Probability | None, omitted_at(None)] = None
-    mixstyle_alpha: Annotated[Positive | None, omitted_at(None)] = None
-
-    def in_use(self, method: str) -> "ConsistencySettings":
-        """Fills in the method's usual values, so that its keys hold every number that it trains with."""
-        entry = CONSISTENCY[method]
-        unset = {name: value for name, value in entry.usual.items() if getattr(self, name) is None}
-        return self.only([*entry.settings, *entry.usual]).model_copy(update=unset)
-
-
-class AdaptSettings(Settings):
-    lr: Positive = 5e-5
-    batch: Count = 16
-    epochs: Epochs = 300
-    warmup: Annotated[int, Field(ge=0)] = 115
-    critic_steps: Count = 4
-    critic_hidden: Annotated[int, Field(ge=1, le=16_384)] = 256
-    clip: Positive = 0.01
-    source_weight: Weight = 1.0
-    weight: Annotated[Weight, omitted_at(1)] = 1.0
-    tent_lr: Annotated[Positive, omitted_at(1e-3)] = 1e-3
-    tent_batch: Annotated[int, Field(ge=2), omitted_at(64)] = 64
-    optimizer: Annotated[Optimizer, DERIVED, omitted_at("adam")] = "adam"
-    options: Options = Field(default_factory=dict)

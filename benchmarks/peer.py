@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asc.engine.hardware import fastest_precision
-from asc.models.building import build_network
-from asc.settings import FeatureSettings, ModelSettings
+from asc.models.building import Blueprint
+from asc.settings import FeatureSettings
 
 CLIPS, CYCLE, WARM_UP_CYCLES = 512, 5, 2
 Wrap = Callable[[Callable[..., Tensor]], Callable[..., Tensor]]
@@ -55,9 +55,7 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
 def supervised(work: Work, x: Tensor, y: Tensor, wrap: Wrap) -> Callable[[], None]:
     features = FeatureSettings(hop=882, drop_last_frame=True)
     own = (
-        nn.Sequential(*kaggle_cnn())
-        if work.model == "kaggle"
-        else build_network(ModelSettings(name=work.model), features, 10)
+        nn.Sequential(*kaggle_cnn()) if work.model == "kaggle" else Blueprint({"name": work.model}).build(features, 10)
     )
     model = own.to(x.device)
     optimiser = torch.optim.Adam(model.parameters(), 5e-5)

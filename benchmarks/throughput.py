@@ -53,7 +53,7 @@ def product(work: Work, out: Path, gpu: bool) -> Product:
         PAPER_SHAPE[work.frames],
         f"model.name={work.model}",
         f"pretrain={{epochs: {1 if adapts else epochs}, batch: {work.batch}, patience: none}}",
-        f"adapt={{epochs: {epochs}, warmup: 0}}",
+        *([f"adapt={{epochs: {epochs}, warmup: 0}}"] if adapts else []),
     ]
     prepare("table1", out, settings)
     seconds = run("table1", out, seeds, settings)

@@ -54,7 +54,8 @@ def run(
     from sweeps.data.datasets import Corpora
     from sweeps.results.collecting import Collection
 
-    loaded, workspace = load_study(study, seeds, _as_text(overrides)), Workspace.at(out)
+    workspace = Workspace.at(out)
+    loaded = load_study(study, seeds, _as_text(overrides), workspace.store)
     corpora = Corpora.of(loaded, _path(data), _path(pretrain_data), workspace)
     outcome = run_study(loaded, corpora, workspace, address, tracking_uri, Display(quiet))
     results = Collection(outcome.record, workspace.store).results().frame() if outcome.record else pd.DataFrame()
@@ -80,7 +81,8 @@ def plan(
 
     if address and not measure:
         raise InputError("--address names the cluster that --measure times. Without that, plan starts nothing.")
-    loaded, workspace = load_study(study, seeds, _as_text(overrides)), Workspace.at(out)
+    workspace = Workspace.at(out)
+    loaded = load_study(study, seeds, _as_text(overrides), workspace.store)
     corpora = Corpora.of(loaded, _path(data), _path(pretrain_data), workspace)
     return plan_study(loaded, corpora, workspace, Display(), measure, address)
 

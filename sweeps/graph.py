@@ -8,12 +8,14 @@ from pydantic import BaseModel
 
 from analysis.results.design import LEAKING, ORACLE, PARALLEL, PHASE, TEST_AUDIO, Cell, Design
 from asc.digest import digest
-from asc.methods.catalogue import adaptation_entry
-from asc.settings import Objective, Precision, SceneDataSettings
+from asc.evaluation.rules import SelectionRule
+from asc.plugins import Choice
+from asc.settings import Precision, SceneDataSettings
 from sweeps.config.combination import Combination
 from sweeps.config.study import Study
 from sweeps.recipes.base import Config, Context, DataRequest, Link
-from trainables.specs import AdaptSpec, EvaluateSpec, Spec, ValidateSpec
+from trainables.keys import key_content
+from trainables.specs import AdaptSpec, BaseSpec, EvaluateSpec, Spec, ValidateSpec
 
 
 class DataKeys(BaseModel):
@@ -26,7 +28,7 @@ class DataKeys(BaseModel):
     held_out: str = ""
     oracle: str = ""
     pairs: str = ""
-    """Empty where no training clips are parallel."""
+    """It is empty if no training clips are parallel."""
     leaks: bool = False
     """Whether test clips share a location or a recording with training."""
 
@@ -54,6 +56,8 @@ class Template:
 
 @dataclass(frozen=True, slots=True)
 class Stage:
+    """One piece of work, such as one seed's pretraining. Its key names its folder in the store."""
+
     key: str
     seed: int
     parent: str | None
@@ -62,6 +66,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class Graph:
+    """A study's distinct cells, and the stages that they need."""
+
     design: Design
     configs: list[Config]
     chains: list[list[Template]]
@@ -91,17 +97,18 @@ class Graph:
 def build_graph(study: Study, keys_of: KeysOf, auto_precision: Precision) -> Graph:
     cells: dict[str, Cell] = {}
     configs, chains = [], []
-    selecting = {_training_id(one.config) for one in study.combinations if one.config.rule != "last"}
+    selecting = {_training_id(cell.config) for cell in study.combinations if cell.config.selects}
     for combination in study.combinations:
         config = combination.config
-        context = Context(auto_precision, study.user_files.keys, bool(selecting) and _training_id(config) in selecting)
+        context = Context(auto_precision, bool(selecting) and _training_id(config) in selecting)
         for phase, links in config.chains(context).items():
             chain = _chain(links, keys_of)
             if chain[-1].id not in cells:
-                cells[chain[-1].id] = _cell(combination, _marks(links, keys_of))
+                cells[chain[-1].id] = _cell(combination, _caveats(links, keys_of))
                 configs.append(config)
                 chains.append(chain)
             cells[chain[-1].id].aliases.append(combination.axes | ({PHASE: phase} if phase else {}))
+    _name_controls(list(cells.values()), configs)
     design = Design(
         name=study.name,
         seeds=study.seeds,
@@ -116,25 +123,38 @@ def build_graph(study: Study, keys_of: KeysOf, auto_precision: Precision) -> Gra
     return Graph(design, configs, chains)
 
 
-def candidate_chain(config: Config, objective: Objective, context: Context, keys_of: KeysOf) -> list[Template]:
-    """The trainings of its last phase, then a score on validation clips in place of the evaluation."""
+def candidate_chain(
+    config: Config, objective: Choice[SelectionRule], context: Context, keys_of: KeysOf
+) -> list[Template]:
+    """Returns the trainings of a cell's last phase, and then a score on validation clips in place of the evaluation."""
     *trainings, evaluation = list(config.chains(context).values())[-1]
-    shared = {name: getattr(evaluation.spec, name) for name in ("features", "model", "model_code", "treatment")}
-    return _chain([*trainings, Link(ValidateSpec(**shared, objective=objective), evaluation.data)], keys_of)
+    shared = {name: getattr(evaluation.spec, name) for name in BaseSpec.model_fields}
+    scoring = ValidateSpec(**shared, objective=objective.name, rule_settings=objective.values, rule_code=objective.code)
+    return _chain([*trainings, Link(scoring, evaluation.data)], keys_of)
 
 
 def templates_of(stages: Iterable[Stage]) -> list[Template]:
-    """Each once, in the order of its first stage."""
+    """Returns each stage's template once, in the order of its first stage."""
     return list({stage.template.id: stage.template for stage in stages}.values())
 
 
 def unchecked_keys(request: DataRequest) -> DataKeys:
-    """Stand-ins for data that is not at hand. Equal requests still share their stages."""
+    """Returns stand-ins for data that is not at hand. Equal requests still share their stages."""
     return DataKeys(dataset=request.id, source=request.id, target=request.id, test=request.id)
 
 
 def _training_id(config: Config) -> str:
-    return config.model_dump_json(exclude={"selection"})
+    """Returns a name that is equal for cells that differ only in how they choose an epoch."""
+    *_, (*trainings, _) = config.chains(Context("fp32", selects=True)).values()
+    return digest(config.precision, [[link.spec.model_dump_json(), link.data.id] for link in trainings])
+
+
+def _name_controls(cells: Sequence[Cell], configs: Sequence[Config]) -> None:
+    controls = [config.as_control() for config in configs]
+    if any(controls):
+        places = {config.fingerprint: place for place, config in enumerate(configs)}
+        for cell, control in zip(cells, controls, strict=True):
+            cell.control = places.get(control.fingerprint) if control else None
 
 
 def _chain(links: Sequence[Link], keys_of: KeysOf) -> list[Template]:
@@ -142,10 +162,7 @@ def _chain(links: Sequence[Link], keys_of: KeysOf) -> list[Template]:
     for link in links:
         spec, data, parent = link.spec, keys_of(link.data), chain[-1] if chain else None
         read = [getattr(data, part) for part in spec.reads]
-        content = {
-            name.replace("predict_each_epoch", "watch"): value for name, value in spec.model_dump(mode="json").items()
-        }
-        name = digest(spec.version, content, read, parent and parent.id)
+        name = digest(spec.version, key_content(spec), read, parent and parent.id)
         chain.append(Template(name, spec, link.data, data.dataset, parent))
     return chain
 
@@ -157,13 +174,13 @@ def _cell(combination: Combination, caveats: Iterator[str]) -> Cell:
     return cell
 
 
-def _marks(links: Sequence[Link], keys_of: KeysOf) -> Iterator[str]:
-    """What a cell has that an ordinary result would not."""
+def _caveats(links: Sequence[Link], keys_of: KeysOf) -> Iterator[str]:
+    """Yields what a cell has that an ordinary result would not."""
     for link in links:
         spec = link.spec
-        if isinstance(spec, AdaptSpec) and adaptation_entry(spec.adaptation).reads_test_audio:
+        if isinstance(spec, AdaptSpec) and spec.method.plugin_class.reads_test_audio:
             yield TEST_AUDIO
-        if isinstance(spec, EvaluateSpec) and spec.selection == "oracle":
+        if isinstance(spec, EvaluateSpec) and spec.rule and spec.rule.plugin_class.is_oracle():
             yield ORACLE
         if link.data.correction and keys_of(link.data).pairs:
             yield PARALLEL

@@ -51,9 +51,9 @@ def tiny(tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def local_ray():
-    """One real local Ray for a module's runs."""
+    """One real local Ray for all the runs of a test process."""
     from sweeps.execution.connection import connected
 
     with connected(None):
@@ -61,7 +61,7 @@ def local_ray():
 
 
 @pytest.fixture
-def in_process(monkeypatch):
+def in_process(monkeypatch, local_ray):
     """Packs run here, one after another, for the tests to which Tune's workers would add only their start-up."""
     from trainables.pack import Report
     from trainables.stages.dispatch import work_on

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from trainables.failures import failure_text
+
 
 @contextmanager
 def crash_log(folder: Path, trial: str) -> Iterator[None]:
@@ -20,18 +22,19 @@ def crash_log(folder: Path, trial: str) -> Iterator[None]:
 
 
 def describe_loss(folder: Path, trial: str, times: int, error: object) -> str:
-    """The first line gives the cause, and the rest is the stack."""
+    """Returns the failure of a pack whose worker was lost, with the stack of any fatal signal."""
     path = _path(folder, trial)
     log = path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
     if not (signal := re.search(r"Fatal Python error: (.+)", log)):
-        return (
+        return failure_text(
             f"Its worker was lost {times} times, with no Python error. It was killed, as happens when memory runs out, "
-            f"or its node went down, or code called os._exit().\n{error or ''}"
+            "or its node went down, or code called os._exit().",
+            str(error or ""),
         )
     frames = re.findall(r'File "(.+)", line (\d+)', log)
     users = [frame for frame in frames if "/store/code/" in frame[0]]
     place = "".join(f" in {Path(file).name}, line {line}" for file, line in (users or frames)[:1])
-    return f"Its worker crashed {times} times: {signal[1]}{place}.\n{log}"
+    return failure_text(f"Its worker crashed {times} times: {signal[1]}{place}.", log)
 
 
 def _path(folder: Path, trial: str) -> Path:

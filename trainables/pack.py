@@ -9,7 +9,9 @@ from typing import Any
 from pydantic import BaseModel
 from ray import tune
 
+from asc.usercode import describe_error
 from trainables.crashes import crash_log
+from trainables.failures import failure_text
 from trainables.node import UnfitNode, node_problems
 from trainables.specs import Pack, Work
 from trainables.worker import tune_process
@@ -19,7 +21,7 @@ REPORT_SECONDS = 2.0
 
 class Report(BaseModel):
     epochs: dict[str, int] = {}
-    """By stage."""
+    """The epochs that each stage has behind it, by its key."""
     notices: set[str] = set()
     error: str | None = None
     """The pack failed, and would fail again as it is."""
@@ -72,7 +74,7 @@ class PackTrial(tune.Trainable):
             if type(error).__name__ == "AcceleratorError":
                 raise
             report.disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-            report.error, done = traceback.format_exc(), True
+            report.error, done = failure_text(describe_error(error), traceback.format_exc()), True
         return {"report": report.model_dump_json(), "done": done}
 
     def _advance(self, report: Report) -> bool:

@@ -14,7 +14,8 @@ from analysis.results.evidence import Evidence
 
 MAX_PANELS = 30
 MAX_NAMED_CLASSES = 30
-CURVES = ("train_loss", "validation_accuracy", "critic_loss", "extractor_loss")
+CURVES = ("train_loss", "validation_accuracy", "critic_loss", "extractor_loss", "terms")
+NOT_TERMS = ("epoch", "time", "validation_loss", "validation_macro_accuracy")
 
 
 def confusion_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
@@ -55,12 +56,19 @@ def confusion_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
 
 
 def curve_figures(analysis: Analysis, evidence: Evidence) -> Iterator[tuple[str, Figure]]:
-    """The median over the seeds still training, in a band from the lowest to the highest."""
+    """Draws the median over the seeds still training, in a band from the lowest to the highest.
+
+    All the further terms that methods log share one figure.
+    """
     bands: dict[str, list[tuple[str, pd.DataFrame]]] = {name: [] for name in CURVES}
     for label, load in evidence.histories[:MAX_PANELS]:
         epochs = pd.DataFrame([epoch for history in load() for epoch in history])
-        for name in bands.keys() & set(epochs.columns):
-            bands[name].append((label, epochs.dropna(subset=name).groupby("epoch")[name].agg(["min", "median", "max"])))
+        for name in (name for name in epochs.columns if name not in NOT_TERMS):
+            band = epochs.dropna(subset=name).groupby("epoch")[name].agg(["min", "median", "max"])
+            if name in CURVES and name != "terms":
+                bands[name].append((label, band))
+            elif len(bands["terms"]) < MAX_PANELS:
+                bands["terms"].append((f"{name}: {label}", band))
     cut = (
         [f"The first {MAX_PANELS} of {len(evidence.histories):,} trainings."]
         if len(evidence.histories) > MAX_PANELS

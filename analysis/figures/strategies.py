@@ -1,5 +1,6 @@
 """Figure 2 of the paper: each strategy's target accuracy, device-independent against device-dependent."""
 
+import itertools
 import textwrap
 from typing import NamedTuple
 
@@ -16,8 +17,9 @@ from analysis.stats.families import Matcher
 from analysis.wording import number
 
 MARKERS = dict(zip(ADAPTATIONS, "os^", strict=True))
-OTHER_MARKER = "P"
+OTHER_MARKERS = "PXv*<>ph"
 MAX_LABELS = 30
+LEGEND_CHARACTERS = 70
 
 
 class Point(NamedTuple):
@@ -45,12 +47,13 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
     if by_setting:
         axes.set_title(_without_statistics(analysis), fontsize=6, loc="left")
     places = np.array([(point.x.mean, point.y.mean) for point in points])
+    markers = _markers([point.method for point in points])
     for point, (x, y) in zip(points, places, strict=True):
         colour = colour_of(point.method.normalization)
         axes.plot(
             x,
             y,
-            MARKERS.get(point.method.adaptation, OTHER_MARKER),
+            markers[point.method.adaptation],
             color=colour,
             markersize=4,
             markeredgewidth=0.8,
@@ -115,25 +118,28 @@ def _by_domain(analysis: Analysis) -> list[Point]:
     ]
 
 
+def _markers(methods: list[Method]) -> dict[str, str]:
+    """Gives each adaptation a marker: the paper's its own, and the others the next in turn."""
+    names = dict.fromkeys(method.adaptation for method in methods)
+    others = zip((name for name in names if name not in MARKERS), itertools.cycle(OTHER_MARKERS))
+    return {name: marker for name, marker in MARKERS.items() if name in names} | dict(others)
+
+
 def _legend(figure: Figure, methods: list[Method]) -> None:
     def key(label: str, marker: str, colour: str, face: str) -> Line2D:
         return Line2D(
             [], [], label=label, marker=marker, color=colour, markerfacecolor=face, markersize=4, linestyle=""
         )
 
-    families, adaptations = {method.normalization for method in methods}, {method.adaptation for method in methods}
+    used = dict.fromkeys(method.normalization for method in methods)
     keys = [
-        key("raw" if name == "none" else name, "D", colour_of(name), colour_of(name))
-        for name in NORMALIZATIONS
-        if name in families
+        key("raw" if name == "none" else drawn(name), "D", colour_of(name), colour_of(name))
+        for name in dict.fromkeys([*NORMALIZATIONS, *used])
+        if name in used
     ]
-    keys += [
-        key("not adapted" if name == "none" else name, marker, GREY, GREY)
-        for name, marker in MARKERS.items()
-        if name in adaptations
-    ]
-    if adaptations - MARKERS.keys():
-        keys.append(key("other method", OTHER_MARKER, GREY, GREY))
+    for name, marker in _markers(methods).items():
+        keys.append(key("not adapted" if name == "none" else drawn(name), marker, GREY, GREY))
     if any(method.late for method in methods):
         keys.append(key("+ at inference", "s", GREY, "white"))
-    figure.legend(handles=keys, loc="outside lower center", ncols=5, handletextpad=0, columnspacing=0.5)
+    columns = min(5, max(1, LEGEND_CHARACTERS // max(len(str(key.get_label())) for key in keys)))
+    figure.legend(handles=keys, loc="outside lower center", ncols=columns, handletextpad=0, columnspacing=0.5)

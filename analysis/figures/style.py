@@ -90,7 +90,7 @@ def small_panels(count: int, per_row: int, notes: list[str]) -> tuple[Figure, li
 
 
 def colour_of(normalization: str) -> str:
-    return COLOURS[min(NORMALIZATIONS.index(normalization), len(COLOURS) - 1)]
+    return COLOURS[min([*NORMALIZATIONS, normalization].index(normalization), len(COLOURS) - 1)]
 
 
 def drawn(text: str) -> str:

@@ -61,7 +61,11 @@ def paper_tables(analysis: Analysis) -> Iterator[tuple[str, Table]]:
     yield "Each cell beside the published one", _cells(analysis, set(shared))
     yield "The paper's claims", _claims(analysis)
     settings = cells[shared[0]].settings
-    rows = [[name, settings[name], printed] for name, printed in AS_PRINTED.items() if settings[name] != printed]
+    rows = [
+        [name, settings[name], printed]
+        for name, printed in AS_PRINTED.items()
+        if settings.get(name, printed) != printed
+    ]
     if settings["data.keep_parallel"] == "true":
         rows.append(["data.keep_parallel", "true", "false"])
     yield (

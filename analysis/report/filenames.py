@@ -13,6 +13,7 @@ FIGURES = (
     "validation_accuracy",
     "critic_loss",
     "extractor_loss",
+    "terms",
 )
 FIGURE_FILES = {
     f"{name if name == 'figure2' else f'figures/{name}'}.{suffix}": (name, suffix)

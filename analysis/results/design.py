@@ -28,6 +28,7 @@ LEGEND = {
     PARALLEL: "it uses sounds that several devices recorded at once",
     LEAKING: "clips of one recording or location lie in both training and test, which inflates the score",
 }
+FIELD_UNITS = ("frames", "bands", "seconds")
 PARALLEL_KEPT = "Training keeps source clips that are parallel to target clips."
 # The axes that cannot have changed a stage of this kind, by the start of their names.
 LATER_AXES = {
@@ -37,7 +38,7 @@ LATER_AXES = {
 
 
 def _if_not(default: object) -> Any:
-    """Left out while at its default, so that a stored design keeps its identity."""
+    """Leaves a field out while it has its default, so that a stored design keeps its identity."""
     return Field(exclude_if=lambda given: given == default)
 
 
@@ -52,8 +53,13 @@ class Stored(BaseModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
+def has_field(derived_columns: dict[str, str]) -> bool:
+    """Says whether these derived columns describe CP-ResNet's receptive field."""
+    return derived_columns.keys() >= {"model.rho", *(f"receptive_field.{unit}" for unit in FIELD_UNITS)}
+
+
 def describe_field(derived_columns: dict[str, str]) -> str:
-    frames, bands, seconds = (derived_columns[f"receptive_field.{unit}"] for unit in ("frames", "bands", "seconds"))
+    frames, bands, seconds = (derived_columns[f"receptive_field.{unit}"] for unit in FIELD_UNITS)
     return f"{frames} frames ({seconds} s) × {bands} bands"
 
 
@@ -66,19 +72,28 @@ class Method(BaseModel):
     applied: str = "throughout"
     per_domain: Annotated[bool, _if_not(False)] = False
     """Whether the adaptation itself takes statistics of the target, shared or by device."""
+    uses_statistics: Annotated[bool | None, _if_not(None)] = None
+    on_source: Annotated[str | None, _if_not(None)] = None
+    """These two describe a normalisation whose name does not tell them, as the names of the paper's table do."""
+
+    def with_normalization(self, uses_statistics: bool, on_source: str | None) -> "Method":
+        if self.normalization in NORMALIZATIONS:
+            return self
+        return self.model_copy(update={"uses_statistics": uses_statistics, "on_source": on_source})
 
     @property
     def has_setting(self) -> bool:
-        return self.per_domain or self.normalization not in WITHOUT_STATISTICS
+        by_name = self.normalization not in WITHOUT_STATISTICS
+        return self.per_domain or (by_name if self.uses_statistics is None else self.uses_statistics)
 
     @property
     def pretrain(self) -> str:
-        return MATCHED_TO.get(self.normalization, self.normalization)
+        return self.on_source or MATCHED_TO.get(self.normalization, self.normalization)
 
     @property
     def late(self) -> bool:
         """Whether an adapted model meets moment matching only at inference."""
-        return self.applied == "inference" and self.adaptation != "none" and self.normalization in MATCHED_TO
+        return self.applied == "inference" and self.adaptation != "none" and self.pretrain != self.normalization
 
     @property
     def adapt(self) -> str:
@@ -98,7 +113,7 @@ class Method(BaseModel):
 
     @property
     def row_order(self) -> tuple[int, ...]:
-        normalization = NORMALIZATIONS.index(self.normalization)
+        normalization = [*NORMALIZATIONS, self.normalization].index(self.normalization)
         adaptation = [*ADAPTATIONS, self.adaptation].index(self.adaptation)
         # The paper lists both of MNVM's late rows first, but interleaves those of MM and MVM.
         if self.normalization == "MNVM":
@@ -107,17 +122,21 @@ class Method(BaseModel):
 
 
 class Cell(Stored):
+    """One result of a study: a distinct combination of settings, which is run with every seed."""
+
     aliases: list[dict[str, str]]
     """Every combination of axis values that gives this cell. The first names it."""
     method: Method | None = None
     name: Annotated[str | None, _if_not(None)] = None
-    """Leads its label, in place of its method."""
+    """It leads the label, in place of the method."""
     hidden: Annotated[list[str], _if_not([])] = []
     """The axes that its label leaves out."""
     caveats: Annotated[list[str], _if_not([]), stored_as("marks")] = []
     """Caveats from `LEGEND`. They are part of its label, and so go wherever its results do."""
     derived_columns: Annotated[dict[str, str], _if_not({}), stored_as("facts")] = {}
     """What follows from its settings, such as a receptive field."""
+    control: Annotated[int | None, _if_not(None)] = None
+    """The place of the cell that trains as this one does but aligns nothing, if the study has that."""
 
     @property
     def axes(self) -> dict[str, str]:
@@ -134,7 +153,7 @@ class Cell(Stored):
         described = [
             *(Method.model_fields if self.method and not self.name else ()),
             *self.hidden,
-            *[PHASE] * bool(self.name),
+            *([PHASE] if self.name else ()),
         ]
         return {axis: value for axis, value in self.axes.items() if axis not in (*described, *self.idle_axes)}
 
@@ -161,13 +180,12 @@ class Cell(Stored):
         extras = [text for text in self._extra_labels if not text.startswith(LATER_AXES.get(kind, ()))]
         if self.name or not self.method:
             again = {PHASES[1]: " again", LABELLED_ONLY: " longer"}.get(self.axes.get(PHASE, ""), "")
-            return ", ".join([f"{kind}{again * (kind == 'finetune')} {self.name}", *extras])
+            return ", ".join([f"{kind}{again if kind == 'finetune' else ''} {self.name}", *extras])
         if kind == "pretrain":
             return ", ".join([f"pretrain {'raw' if self.method.pretrain == 'none' else self.method.pretrain}", *extras])
-        during = (
-            self.method.model_copy(update={"normalization": self.method.pretrain}) if self.method.late else self.method
-        )
-        return ", ".join([f"adapt {self.method.adapt}", *extras, *[self.method.setting] * during.has_setting])
+        method = self.method
+        during = Method(normalization=method.pretrain, per_domain=method.per_domain) if method.late else method
+        return ", ".join([f"adapt {method.adapt}", *extras, *([method.setting] if during.has_setting else [])])
 
     @property
     def _extra_labels(self) -> list[str]:
@@ -207,7 +225,7 @@ class Design(BaseModel):
         return list(self.cells[0].axes)
 
     def find(self, label: str) -> int | None:
-        """A cell by its label, in any letter case and spacing, with or without its marks."""
+        """Finds a cell by its label, in any letter case and spacing, with or without its marks."""
         labels = ["".join(own.casefold().split()) for cell in self.cells for own in (cell.label, cell.plain_label)]
         wanted = "".join(label.casefold().split())
         return labels.index(wanted) // 2 if wanted in labels else None

@@ -18,10 +18,19 @@ class Row:
     label: str
     idle_axes: Sequence[str]
     """Any other value of these axes gives the same cell."""
+    control: str
+    """The label of the cell's control. It is empty if there is none."""
 
 
 def design_of(name: str, seeds: list[int], rows: Sequence[Row]) -> Design | None:
     """Returns None if the labels do not follow from the axes, as after an edit."""
+    design, places = _without_controls(name, seeds, rows), {row.label: place for place, row in enumerate(rows)}
+    for cell, row in zip(design.cells if design else (), rows, strict=False):
+        cell.control = places.get(row.control)
+    return design
+
+
+def _without_controls(name: str, seeds: list[int], rows: Sequence[Row]) -> Design | None:
     phased, aliases = PHASE in rows[0].axes, list(_aliases(rows))
     for fixed in [] if phased else _fixed_method_settings(rows):
         cells = list(itertools.takewhile(bool, (_by_method(*cell, fixed) for cell in zip(rows, aliases, strict=True))))
@@ -46,16 +55,20 @@ def _aliases(rows: Sequence[Row]) -> Iterator[list[dict[str, str]]]:
 def _fixed_method_settings(rows: Sequence[Row]) -> Iterator[dict[str, str]]:
     """Yields what the study may have set for all cells. Only the labels show it."""
     words = re.split(r"[-, ]", rows[0].label)
-    possible = METHOD_VALUES | {"adaptation": tuple(dict.fromkeys([*ADAPTATIONS, *words]))}
+    possible = METHOD_VALUES | {
+        "adaptation": tuple(dict.fromkeys([*ADAPTATIONS, *words])),
+        "normalization": (*NORMALIZATIONS, *(word for word in words if ":" in word)),
+    }
     unknown = {name: values for name, values in possible.items() if name not in rows[0].axes}
     return (dict(zip(unknown, values, strict=True)) for values in itertools.product(*unknown.values()))
 
 
 def _by_method(row: Row, aliases: list[dict[str, str]], fixed: dict[str, str]) -> Cell | None:
-    for per_domain in (False, True):
+    for per_domain, uses_statistics, on_source in itertools.product((False, True), (True, False), (None, "none", "MN")):
         method = Method.model_validate(fixed | row.axes | {"per_domain": per_domain})
+        method = method.with_normalization(uses_statistics, on_source)
         cell = Cell(aliases=aliases, method=method, hidden=_unnamed(row), caveats=MARK.findall(row.label))
-        if cell.label == row.label and method.normalization in NORMALIZATIONS:
+        if cell.label == row.label:
             return cell
     return None
 

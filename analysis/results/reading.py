@@ -14,7 +14,7 @@ from analysis.errors import ResultsError
 from analysis.escaping import unguard
 from analysis.results.design import METHOD_VALUES, PARALLEL, PARALLEL_KEPT, Cell, Design, Method
 from analysis.results.own_csv import Row, design_of
-from analysis.results.scores import CAVEATS, IDLE_AXES, LABEL, Results
+from analysis.results.scores import CAVEATS, CONTROL, IDLE_AXES, LABEL, Results
 
 METRICS = ("accuracy", "macro_accuracy", "log_loss")
 ONLY_DOMAIN = "all"
@@ -86,7 +86,7 @@ def read_results(table: TextTable, columns: Columns) -> Results:
 def _read_runs(table: TextTable, columns: Columns) -> Results:
     metrics = [columns.value] if columns.value else [name for name in METRICS if name in table.columns]
     seed_column = columns.seed or ("seed" if "seed" in table.columns else None)
-    not_axes = {*metrics, *METRICS, seed_column or "", "domain", "n", CAVEATS, IDLE_AXES}
+    not_axes = {*metrics, *METRICS, seed_column or "", "domain", "n", CAVEATS, CONTROL, IDLE_AXES}
     is_ours = not columns.by and _only_labels_cells(table, not_axes)
     cells, cell_of_row = _cells(table, columns.by, not_axes | {LABEL} if is_ours else not_axes)
     for cell, caveats in zip(cell_of_row, table.columns.get(CAVEATS, ()), strict=False):
@@ -136,9 +136,13 @@ def _only_labels_cells(table: TextTable, not_axes: set[str]) -> bool:
 
 
 def _own_rows(table: TextTable, cells: list[Cell], cell_of_row: list[int]) -> list[Row]:
-    row_of, idle = {cell: row for row, cell in enumerate(cell_of_row)}, table.columns.get(IDLE_AXES)
+    row_of = {cell: row for row, cell in enumerate(cell_of_row)}
+
+    def text(column: str, cell: int) -> str:
+        return unguard(table.columns[column][row_of[cell]]) if column in table.columns else ""
+
     return [
-        Row(cell.axes, unguard(table.columns[LABEL][row_of[at]]), idle[row_of[at]].split("; ") if idle else ())
+        Row(cell.axes, text(LABEL, at), text(IDLE_AXES, at).split("; "), text(CONTROL, at))
         for at, cell in enumerate(cells)
     ]
 

@@ -11,7 +11,7 @@ from analysis.errors import ResultsError
 from analysis.results.design import PARALLEL, Design
 
 Array = NDArray[np.float64]
-CAVEATS, LABEL, IDLE_AXES = "caveats", "cell", "same_for_any"
+CAVEATS, LABEL, IDLE_AXES, CONTROL = "caveats", "cell", "same_for_any", "control_cell"
 RESULT_COLUMNS = ["seed", "domain", "n", "accuracy", "macro_accuracy", "log_loss"]
 
 
@@ -57,11 +57,11 @@ class Results:
     planned: dict[int, list[int]] = field(default_factory=dict)
     """The seeds of the cells that are not meant to have the design's."""
     notes: list[str] = field(default_factory=list)
-    """Said with every table and figure."""
+    """Every table and figure says these."""
     parallel: set[int] = field(default_factory=set)
     """The cells whose training kept parallel clips."""
     data_warnings: list[str] = field(default_factory=list)
-    """Said with the main table and the findings."""
+    """The main table and the findings say these."""
 
     @property
     def caveats(self) -> list[str]:
@@ -92,16 +92,17 @@ class Results:
         ]
 
     def frame(self) -> pd.DataFrame:
-        """As in `results.csv`."""
+        """Returns the rows of `results.csv`."""
         described = pd.DataFrame(
             cell.axes
             | {
                 LABEL: cell.label,
                 IDLE_AXES: "; ".join(cell.idle_axes),
-                CAVEATS: "; ".join(dict.fromkeys([*cell.caveats, *[PARALLEL] * (at in self.parallel)])),
+                CONTROL: "" if cell.control is None else self.design.cells[cell.control].label,
+                CAVEATS: "; ".join(dict.fromkeys([*cell.caveats, *([PARALLEL] if at in self.parallel else [])])),
             }
             for at, cell in enumerate(self.design.cells)
         )
-        optional = [name for name in (IDLE_AXES, CAVEATS) if described[name].any()]
+        optional = [name for name in (IDLE_AXES, CONTROL, CAVEATS) if described[name].any()]
         rows = self.scores.rename(columns={"cell": "place"}).join(described, on="place")
         return rows[[*self.design.axes, *RESULT_COLUMNS, LABEL, *optional]]

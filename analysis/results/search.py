@@ -9,6 +9,7 @@ from analysis.escaping import csv_text
 from analysis.results.design import Stored, stored_as
 
 WINNER = "the winner against the reference"
+# A journal of workspace format 1 may give only the name of its objective, which is then one of ours.
 MEASURES = {
     "IM": "information maximisation",
     "SND": "soft neighbourhood density",
@@ -21,7 +22,7 @@ class Candidate(Stored):
     values: dict[str, str]
     derived_columns: Annotated[dict[str, str], stored_as("facts")] = Field(default_factory=dict)
     scores: list[float] = Field(default_factory=list)
-    """One per seed. Halving leaves the worse candidates with fewer."""
+    """Its score on each seed. Halving leaves the worse candidates with fewer."""
 
     @property
     def mean(self) -> float:
@@ -43,6 +44,8 @@ class Candidate(Stored):
 
 class SearchResults(Stored):
     objective: str
+    measure: str = Field(default_factory=lambda read: MEASURES.get(name := read["objective"], name.replace("_", " ")))
+    lower_is_better: bool = Field(default_factory=lambda read: read["objective"] == "entropy")
     sampler: str
     budget: int
     seeds: int
@@ -53,25 +56,17 @@ class SearchResults(Stored):
     candidates: list[Candidate] = Field(default_factory=list)
     finished: bool = False
 
-    @property
-    def measure(self) -> str:
-        return MEASURES.get(self.objective, self.objective.replace("_", " "))
-
-    @property
-    def lower_is_better(self) -> bool:
-        return self.objective == "entropy"
-
     def merit(self, candidate: Candidate) -> float:
         return -candidate.mean if self.lower_is_better else candidate.mean
 
     def best(self) -> Candidate | None:
-        """Among those with every seed, and the earliest on ties."""
+        """Returns the best candidate among those with every seed, and the earliest on ties."""
         return max((one for one in self.candidates if len(one.scores) == self.seeds), key=self.merit, default=None)
 
     def csv(self) -> str:
         names, best = list(dict.fromkeys(name for one in self.candidates for name in one.described)), self.best()
-        caveats = ["; ".join(self.caveats)] * bool(self.caveats)
-        header = ["candidate", *names, "objective", "seeds", "mean", "sd", "winner", *["caveats"] * len(caveats)]
+        caveats = ["; ".join(self.caveats)] if self.caveats else []
+        header = ["candidate", *names, "objective", "seeds", "mean", "sd", "winner", *(["caveats"] if caveats else [])]
         rows = (
             [
                 one.number,

@@ -10,9 +10,6 @@ BASELINE = "against the baseline"
 AGAINST_ORACLE = "against the oracle"
 AGAINST_CONTROL = "against the control without alignment"
 UNLABELLED_CLIPS = "against the control without unlabelled clips"
-# With users' own methods, these train as the control does, plus a term that aligns the domains.
-JOINT_METHODS, CONTROL = ("DANN", "CORAL", "MMD"), "control"
-ALIGNMENT_AXES = ("adaptation", "adapt.weight", "adapt.critic_hidden", "adapt.options.")
 # Beyond this, an axis's values are compared with its first alone: all pairs would bury every finding.
 MAX_VALUES_FOR_ALL_PAIRS = 8
 PAPER_COMPARISONS = [
@@ -51,19 +48,8 @@ class Matcher:
         )
         return list(dict.fromkeys((at, other) for at, other in found if other is not None and other != at))
 
-    def against_control(self) -> list[Pair]:
-        """Pairs each joint method with the control that differs from it in the alignment alone."""
-
-        def rest(alias: dict[str, str]) -> frozenset[tuple[str, str]]:
-            return frozenset(item for item in alias.items() if not item[0].startswith(ALIGNMENT_AXES))
-
-        methods = [(at, alias, alias.get("adaptation", "")) for at, alias in self.aliases]
-        controls = {rest(alias): at for at, alias, name in methods if name == CONTROL}
-        joint = [(at, rest(alias)) for at, alias, name in methods if name in JOINT_METHODS or ":" in name]
-        return [(at, controls[settings]) for at, settings in joint if settings in controls]
-
     def along(self, axis: str) -> dict[tuple[str, str], list[Pair]]:
-        """(value, earlier value) → its matched pairs."""
+        """Returns the matched pairs of cells for each value of an axis and each earlier value."""
         values = list(dict.fromkeys(alias[axis] for _, alias in self.aliases))
         few = len(values) <= MAX_VALUES_FOR_ALL_PAIRS
         steps = itertools.combinations(values, 2) if few else ((values[0], value) for value in values[1:])
@@ -83,7 +69,8 @@ def declared_families(design: Design, comparisons: list[Comparison]) -> list[Fam
 def default_families(design: Design) -> list[Family]:
     matcher, baseline = Matcher(design), design.baseline_cell
     families = [Family(BASELINE, {(at, baseline): None for at in range(len(design.cells)) if at != baseline})]
-    families.append(Family(AGAINST_CONTROL, dict.fromkeys(matcher.against_control())))
+    controlled = [(at, cell.control) for at, cell in enumerate(design.cells) if cell.control is not None]
+    families.append(Family(AGAINST_CONTROL, dict.fromkeys(controlled)))
     families.append(Family(UNLABELLED_CLIPS, dict.fromkeys(matcher.pairs({PHASE: PHASES[1]}, {PHASE: LABELLED_ONLY}))))
     for axis in design.axes:
         pairs = dict.fromkeys(itertools.chain.from_iterable(matcher.along(axis).values()))

@@ -3,7 +3,7 @@
 import statistics
 
 from analysis.analyse import Analysis
-from analysis.results.design import describe_field
+from analysis.results.design import describe_field, has_field
 from analysis.results.search import SearchResults
 from analysis.stats.families import AGAINST_ORACLE
 from analysis.tables.table import Table
@@ -16,24 +16,19 @@ def candidates_table(search: SearchResults) -> Table:
     ranked = sorted(search.candidates, key=lambda one: (-len(one.scores), -search.merit(one)))[:SHOWN_CANDIDATES]
     names, with_field = list(search.reference), "model.rho" in search.reference
     digits = 1 if "accuracy" in search.measure else 3
-    rows = [
-        [
-            str(one.number),
-            *one.values.values(),
-            *[describe_field(one.derived_columns) if one.derived_columns else DASH] * with_field,
-            str(len(one.scores)),
-            f"{number(one.mean, digits)} ({number(one.sd, digits)})",
-        ]
-        for one in ranked
-    ]
+    header, rows = ["Candidate", *names], [[str(one.number), *one.values.values()] for one in ranked]
+    if with_field:
+        header.append("Receptive field")
+    for row, one in zip(rows, ranked, strict=True):
+        if with_field:
+            row.append(describe_field(one.derived_columns) if has_field(one.derived_columns) else DASH)
+        row += [str(len(one.scores)), f"{number(one.mean, digits)} ({number(one.sd, digits)})"]
     caption = (
         f"The best {len(ranked)} of {count(len(search.candidates), 'candidate')}, with those that had the most seeds "
         "first: mean (sample standard deviation). The best of many scores is too high, so report the test on "
         "fresh seeds."
     )
-    return Table(
-        ["Candidate", *names, *["Receptive field"] * with_field, "Seeds", search.measure.capitalize()], rows, caption, 0
-    )
+    return Table([*header, "Seeds", search.measure.capitalize()], rows, caption, 0)
 
 
 def rules_table(analysis: Analysis) -> Table | None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.analyse import Analysis
-from analysis.results.design import describe_field
+from analysis.results.design import describe_field, has_field
 from analysis.results.evidence import EvaluationSet, Evidence
 from analysis.results.scores import Results
 from analysis.stats.bootstrap import GENERATOR_SEED, RESAMPLES
@@ -146,9 +146,13 @@ def size_table(analysis: Analysis, evidence: Evidence) -> Table | None:
     sizes: dict[tuple[str, ...], list[str]] = {}
     for at, cell in evidence.cells.items():
         derived_columns = analysis.design.cells[at].derived_columns
-        field = (derived_columns["model.rho"], describe_field(derived_columns)) if derived_columns else (DASH, DASH)
+        field = (
+            (derived_columns["model.rho"], describe_field(derived_columns))
+            if has_field(derived_columns)
+            else (DASH, DASH)
+        )
         sizes.setdefault((f"{cell.parameters:,}", f"{cell.macs:,}", *field), []).append(analysis.arms[at].label)
-    width = 5 if any(cell.derived_columns for cell in analysis.design.cells) else 3
+    width = 5 if any(has_field(cell.derived_columns) for cell in analysis.design.cells) else 3
     rows = [["every cell" if len(sizes) == 1 else "; ".join(labels), *size][:width] for size, labels in sizes.items()]
     caption = "The network used at inference. MACs are those of its convolutions and linear layers."
     return (

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from analysis.analyse import ONLY_COLUMN, Analysis
 from analysis.findings import difference
-from analysis.results.design import EVERY_PHASE, LABELLED_ONLY, PHASE, PHASES, describe_field
+from analysis.results.design import EVERY_PHASE, LABELLED_ONLY, PHASE, PHASES, describe_field, has_field
 from analysis.results.scores import Arm
 from analysis.results.search import WINNER
 from analysis.stats.best import MAX_CELLS
@@ -56,9 +56,9 @@ def _layout(analysis: Analysis) -> tuple[list[str], dict[int, list[tuple[str, ..
     elif not extras:
         words["Cell"] = [cell.plain_label for cell in cells]
     words |= {axis: [cell.extras.get(axis, DASH) for cell in cells] for axis in extras}
-    if "model.rho" in design.axes and any(cell.derived_columns for cell in cells):
+    if "model.rho" in design.axes and any(has_field(cell.derived_columns) for cell in cells):
         words["Receptive field"] = [
-            describe_field(cell.derived_columns) if cell.derived_columns else DASH for cell in cells
+            describe_field(cell.derived_columns) if has_field(cell.derived_columns) else DASH for cell in cells
         ]
     if any(cell.caveats for cell in cells):
         words["Caveats"] = [" ".join(f"[{mark}]" for mark in cell.caveats) for cell in cells]

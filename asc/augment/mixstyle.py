@@ -6,13 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asc.augment.chain import Augmentation, Batch, Draws, Order, partners
+from asc.augment.base import Augmentation, AugmentationSettings, Batch, Draws, Order, PretrainingClips, partners
+from asc.schema import Positive, Probability
 
 EPSILON = 1e-6
 
 
 @dataclass(frozen=True)
 class FreqMixStyle(Augmentation):
+    stream = "FreqMixStyle"
     probability: float
     alpha: float
 
@@ -26,3 +28,15 @@ class FreqMixStyle(Augmentation):
         mean, deviation = x.mean((1, 3), keepdim=True), (x.var((1, 3), keepdim=True) + EPSILON).sqrt()
         mixed_mean, mixed_deviation = (share * own + (1 - share) * own[partner] for own in (mean, deviation))
         return Batch(torch.where(chosen, (x - mean) / deviation * mixed_deviation + mixed_mean, x), *batch[1:])
+
+
+class MixStyleSettings(AugmentationSettings):
+    mixstyle: bool = False
+    """Freq-MixStyle blends each band's mean and deviation with those of another clip."""
+    mixstyle_probability: Probability = 0.8
+    """The share of the batches that it acts on."""
+    mixstyle_alpha: Positive = 0.4
+    """The α of the Beta distribution of the blend."""
+
+    def build(self, training: PretrainingClips) -> Augmentation:
+        return FreqMixStyle(self.mixstyle_probability, self.mixstyle_alpha)

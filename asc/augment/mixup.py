@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from asc.augment.chain import Augmentation, Batch, Draws, Order, partners
+from asc.augment.base import Augmentation, AugmentationSettings, Batch, Draws, Order, PretrainingClips, partners
+from asc.schema import Positive
 
 
 @dataclass(frozen=True)
 class Mixup(Augmentation):
+    stream = "Mixup"
     alpha: float
 
     def draw(self, random: np.random.Generator, order: Order) -> Draws:
@@ -22,3 +24,13 @@ class Mixup(Augmentation):
         assert y is not None
         of_clip, of_label = share[:, None, None, None], share[:, None]
         return Batch(of_clip * x + (1 - of_clip) * x[partner], of_label * y + (1 - of_label) * y[partner], visible)
+
+
+class MixupSettings(AugmentationSettings):
+    mixup: bool = False
+    """mixup blends two clips and their labels."""
+    mixup_alpha: Positive = 0.3
+    """The α of the Beta distribution of the blend."""
+
+    def build(self, training: PretrainingClips) -> Augmentation:
+        return Mixup(self.mixup_alpha)

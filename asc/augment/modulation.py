@@ -8,9 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from asc.augment.chain import Augmentation, Batch, Draws, Order
+from asc.augment.base import Augmentation, AugmentationSettings, Batch, Draws, Order, PretrainingClips
 from asc.features.clips import Clips
 from asc.features.logmel import NATS_PER_UNIT
+from asc.schema import Probability
 from asc.settings import Logarithm
 
 CHUNK = 256
@@ -27,10 +28,11 @@ def colours(clips: Clips, pairs: Tensor, log: Logarithm) -> Tensor:
 
 @dataclass(frozen=True)
 class SpectrumModulation(Augmentation):
+    stream = "SpectrumModulation"
     probability: float
     colours: Tensor
     on_source: NDArray[np.bool_]
-    """By clip."""
+    """Whether each training clip is the source device's."""
 
     def draw(self, random: np.random.Generator, order: Order) -> Draws:
         chosen = (random.random((len(order), 1)) < self.probability) & self.on_source[order]
@@ -46,3 +48,17 @@ class SpectrumModulation(Augmentation):
     @staticmethod
     def apply(batch: Batch, chosen: Tensor, colour: Tensor) -> Batch:
         return Batch(batch.x + (chosen[:, None] * colour)[:, None, :, None], *batch[1:])
+
+
+class ModulationSettings(AugmentationSettings):
+    tells_devices_apart = needs_parallel_clips = True
+    modulation: bool = False
+    """Spectrum modulation adds to a source clip the spectral difference of a random parallel pair."""
+    modulation_probability: Probability = 12 / 13
+    """The share of the batches that it acts on."""
+
+    def build(self, training: PretrainingClips) -> Augmentation:
+        pairs = torch.tensor(training.pairs, device=training.clips.rows.device)
+        on_source = ~np.isin(np.arange(len(training.clips)), training.other_devices)
+        differences = colours(training.clips, pairs, training.features.log)
+        return SpectrumModulation(self.modulation_probability, differences, on_source)

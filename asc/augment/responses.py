@@ -5,17 +5,21 @@ Convolution comes before the mel bank, so the feature cache holds convolved copi
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from asc.augment.chain import Augmentation, Batch, Draws, Order
+from asc.augment.base import Augmentation, AugmentationSettings, Batch, Draws, Order, PretrainingClips
 from asc.features.clips import Clips
+from asc.schema import NamesFile, Probability
 
 
 @dataclass(frozen=True)
 class ImpulseResponses(Augmentation):
+    stream = "ImpulseResponses"
     probability: float
     copies: Clips
     """Equally many of each clip, in the order of the clips. A clip that is not the source's stands for its own."""
@@ -35,3 +39,19 @@ class ImpulseResponses(Augmentation):
     @staticmethod
     def apply(batch: Batch, chosen: Tensor, copy: Tensor) -> Batch:
         return Batch(torch.where(chosen[:, None, None, None], copy, batch.x), *batch[1:])
+
+
+class ImpulseResponseSettings(AugmentationSettings):
+    tells_devices_apart = True
+    impulse_responses: Annotated[str | None, NamesFile("impulse responses")] = None
+    """A folder of microphones' impulse responses, with which source clips are convolved."""
+    impulse_probability: Probability = 0.4
+    """The share of the clips that are convolved."""
+    impulse_copies: Annotated[int, Field(ge=1, le=128)] = 8
+    """The feature cache holds each clip through this many different responses."""
+
+    def convolved_copies(self) -> tuple[str, int]:
+        return str(self.impulse_responses), self.impulse_copies
+
+    def build(self, training: PretrainingClips) -> Augmentation:
+        return ImpulseResponses(self.impulse_probability, training.copies, len(training.copies) // len(training.clips))

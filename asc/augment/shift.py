@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asc.augment.chain import Augmentation, Batch, Draws, Order
+from asc.augment.base import Augmentation, Batch, Draws, Order
 
 
 @dataclass(frozen=True)
 class TimeShift(Augmentation):
+    stream = "TimeShift"
     frames: int
 
     def draw(self, random: np.random.Generator, order: Order) -> Draws:

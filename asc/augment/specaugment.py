@@ -1,16 +1,20 @@
 """SpecAugment (Park et al., Interspeech 2019), without time warping: stripes of bands and of frames are hidden."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from asc.augment.chain import Augmentation, Batch, Draws, Order
+from asc.augment.base import Augmentation, AugmentationSettings, Batch, Draws, Order, PretrainingClips
+from asc.schema import Count
 
 
 @dataclass(frozen=True)
 class SpecAugment(Augmentation):
+    stream = "SpecAugment"
     masks: int
     width: int | tuple[int, int]
     """The most that one mask hides: of either axis, or of the bands and of the frames."""
@@ -34,3 +38,16 @@ class SpecAugment(Augmentation):
             return ((starts[:, axis, :, None] <= place) & (place < ends[:, axis, :, None])).any(1)
 
         return Batch(batch.x, batch.y, ~(hidden(0)[:, None, :, None] | hidden(1)[:, None, None, :]))
+
+
+class SpecAugmentSettings(AugmentationSettings):
+    specaugment: bool = False
+    """SpecAugment sets stripes of bands and of frames to the clip's mean."""
+    specaugment_masks: Annotated[int, Field(ge=1, le=64)] = 2
+    """The stripes on each axis."""
+    specaugment_width: Count = 2
+    """The most bands or frames that one stripe hides."""
+
+    def build(self, training: PretrainingClips) -> Augmentation:
+        sizes = (training.features.bands, training.features.frames)
+        return SpecAugment(self.specaugment_masks, self.specaugment_width, sizes)

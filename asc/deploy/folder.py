@@ -1,21 +1,25 @@
 """An exported model: JSON, safetensors and checksums. Nothing in it is a pickle."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from asc.digest import file_digest
 from asc.errors import InputError
 from asc.features.correction import Correction
-from asc.settings import FeatureSettings, ModelSettings, Treatment
+from asc.normalization.treatment import Treatment
+from asc.plugins import Values
+from asc.settings import FeatureSettings
 
 FORMAT = 1
-CARD, CHECKSUMS, CODE = "model.json", "SHA256SUMS", "code"
+CARD, CHECKSUMS = "model.json", "SHA256SUMS"
+CODE, EXTRAS = "code", "extras"
+"""The first folder holds the source of a user's network. The second holds their other code and files, by key."""
 
 
 class DeviceMoments(BaseModel):
-    """Over all frames of a device's training clips, by band."""
+    """The mean and the variance of each band, over all frames of a device's training clips."""
 
     clips: int
     mean: list[float]
@@ -28,9 +32,9 @@ class Versioned(BaseModel):
 
 class ModelCard(Versioned):
     classes: list[str]
-    features: FeatureSettings
-    model: ModelSettings
-    treatment: Treatment
+    features: Annotated[FeatureSettings, BeforeValidator(lambda given: FeatureSettings.from_record(dict(given)))]
+    model: Values
+    treatment: Annotated[Treatment, BeforeValidator(lambda given: Treatment.from_record(dict(given)))]
     source: str
     moments: dict[str, DeviceMoments]
     unseen: list[str]
@@ -45,7 +49,7 @@ def weights_name(seed: int) -> str:
 
 
 def seal(card: ModelCard, folder: Path) -> None:
-    """Add the card to a folder that holds the weights, and list every file as `sha256sum` does."""
+    """Adds the card to a folder that holds the weights, and lists every file as `sha256sum` does."""
     (folder / CARD).write_text(card.model_dump_json(indent=1), encoding="utf-8")
     lines = [
         f"{file_digest(path)}  {path.relative_to(folder).as_posix()}\n"
@@ -78,6 +82,9 @@ def open_model(folder: Path) -> ModelCard:
         card = ModelCard.model_validate_json((folder / CARD).read_bytes())
     except ValidationError as error:
         raise InputError(f"{folder / CARD} is not a model's description: {error}") from None
-    code = {path.relative_to(folder).as_posix() for path in folder.glob(f"{CODE}/**/*.py*")}
-    verify([*map(weights_name, card.seeds), *sorted(code | {name for name in listed if name.startswith(f"{CODE}/")})])
+    present = {
+        path.relative_to(folder).as_posix() for part in (CODE, EXTRAS) for path in folder.glob(f"{part}/**/*.py*")
+    }
+    expected = {name for name in listed if name.startswith((f"{CODE}/", f"{EXTRAS}/"))}
+    verify([*map(weights_name, card.seeds), *sorted(present | expected)])
     return card

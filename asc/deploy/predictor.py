@@ -11,17 +11,19 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 
 from asc.data.audio import UnreadableAudio, count_cuts, open_audio, read_cut
-from asc.deploy.folder import CODE, open_model, weights_name
+from asc.deploy.folder import CODE, EXTRAS, ModelCard, open_model, weights_name
 from asc.engine.backend import Backend
 from asc.engine.hardware import best_device
 from asc.errors import InputError
 from asc.evaluation.inference import BATCH, infer
 from asc.features.clips import Clips
 from asc.features.logmel import LogMel
-from asc.features.moments import Affine, Statistics, Summary, clip_moments, summarise
-from asc.models.building import build_network
+from asc.features.moments import Statistics, Summary, clip_moments, summarise
+from asc.models.building import Blueprint
 from asc.models.weights import DOMAIN_MARK, load_for_device
 from asc.schema import is_reference
+from asc.sources import read_copy, sources_key
+from asc.usercode import FILE_PREFIX, provide
 
 # With fewer clips, the mean spectrum says more about their scenes than about the recorder.
 MIN_CALIBRATION_CLIPS = 10
@@ -37,26 +39,18 @@ class Recorder(NamedTuple):
     """How one recorder's audio is treated."""
 
     device: str
-    affine: Affine
+    affine: NDArray[np.float64]
     log_gain: NDArray[np.float64] | None = None
 
 
 class Predictor:
     def __init__(self, folder: Path, trust_code: bool = False) -> None:
         self.card = card = open_model(folder)
-        if is_reference(card.model.name) and not trust_code:
-            raise InputError(
-                f"{folder} holds the Python code of its network, {card.model.name}. Read {folder / CODE}, then "
-                "pass --trust-code to run it."
-            )
+        blueprint = _provide_users_parts(card, folder, trust_code)
         backend = Backend.on(best_device(allow_gpu=True), "fp32")
         self.device = backend.device
-        self.networks, self.weights = [], [load_file(folder / weights_name(seed)) for seed in card.seeds]
-        for _ in card.seeds:
-            network = build_network(
-                card.model, card.features, len(card.classes), folder / CODE if is_reference(card.model.name) else None
-            )
-            self.networks.append(backend.place(network))
+        self.weights = [load_file(folder / weights_name(seed)) for seed in card.seeds]
+        self.networks = [backend.place(blueprint.build(card.features, len(card.classes))) for _ in card.seeds]
         summaries = {
             name: Summary(own.clips, np.array(own.mean), np.array(own.variance)) for name, own in card.moments.items()
         }
@@ -68,7 +62,7 @@ class Predictor:
         return self.card.treatment.normalization != "none" or any(DOMAIN_MARK in name for name in self.weights[0])
 
     def known(self, recorder: str | None) -> Recorder:
-        """With no name, the transform of a device that training never saw."""
+        """Returns how a device of the study is treated. With no name, it is a device that training never saw."""
         names = [*self.card.moments, *self.card.unseen]
         if recorder is not None and recorder.casefold() not in names:
             raise InputError(
@@ -79,7 +73,7 @@ class Predictor:
         return Recorder(device, affine, correction.log_gain(device) if correction else None)
 
     def calibrated(self, paths: list[Path]) -> Recorder:
-        """A new recorder's own moments. A model that was trained without any gets mean matching at inference."""
+        """Measures a new recorder. If the model was trained without a normalisation, it gets mean matching."""
         treatment, correction = self.card.treatment, self.card.correction
         measure = self.log_mel.log_spectrum if correction else lambda audio: clip_moments(self.log_mel(audio))
         moments = np.array([measure(audio) for _, _, audio in self._cuts(paths)])
@@ -90,16 +84,16 @@ class Predictor:
         if correction:
             return self.known(None)._replace(log_gain=np.array(correction.reference) - moments.mean(axis=0))
         if treatment.normalization == "none":
-            matching = treatment.model_copy(update={"normalization": "MM"})
+            matching = treatment.with_normalization("MM")
             return Recorder(self.card.source, self.statistics.affine(matching, "", summarise(moments)))
         return Recorder("", self.statistics.affine(treatment, "", summarise(moments)))
 
     def predict(self, paths: Iterable[Path], recorder: Recorder) -> Iterator[Prediction]:
-        """One prediction per clip-length cut. A batch at a time, so a long recording costs no more memory."""
+        """Yields a prediction for each cut. It reads a batch at a time, so a long recording needs no more memory."""
         for network, weights in zip(self.networks, self.weights, strict=True):
             load_for_device(network, weights, recorder.device, self.card.source)
         cuts = ((path, start, self.log_mel(audio, recorder.log_gain)) for path, start, audio in self._cuts(paths))
-        transform = torch.tensor(np.array(recorder.affine), dtype=torch.float32, device=self.device)
+        transform = torch.tensor(recorder.affine, dtype=torch.float32, device=self.device)
         while batch := list(itertools.islice(cuts, BATCH[self.device.type])):
             features = torch.from_numpy(np.stack([cut[2] for cut in batch])).to(self.device)
             clips = Clips(features, torch.arange(len(batch), device=self.device), transform.expand(len(batch), -1, -1))
@@ -116,3 +110,22 @@ class Predictor:
                         yield path, cut * settings.seconds, read_cut(audio, cut, settings)
             except UnreadableAudio as error:
                 raise InputError(f"{path}: {error}") from None
+
+
+def _provide_users_parts(card: ModelCard, folder: Path, trust_code: bool) -> Blueprint:
+    """Makes the user's code and files in an exported model available, and returns the model's blueprint."""
+    code = sources_key(read_copy(folder / CODE)) if is_reference(card.model["name"]) else None
+    blueprint = Blueprint(card.model, code)
+    users = [choice for choice in (blueprint.network, blueprint.norm, card.treatment.choice) if choice.code]
+    if users and not trust_code:
+        places = " and ".join(str(folder / part) for part in (CODE, EXTRAS) if (folder / part).exists())
+        raise InputError(
+            f"{folder} holds the Python code of {' and '.join(choice.name for choice in users)}. Read {places}, then "
+            "pass --trust-code to run it."
+        )
+    for choice in users:
+        assert choice.code
+        provide(choice.code, folder / CODE if choice.code == code else folder / EXTRAS / choice.code)
+        for reference in choice.files:
+            provide(reference, folder / EXTRAS / reference.removeprefix(FILE_PREFIX))
+    return blueprint

@@ -7,6 +7,7 @@ from dataclasses import replace
 from asc.engine.agreement import Disagreement, MakeTraining, require_agreement
 from asc.engine.backend import Backend
 from asc.engine.lanes import StepWaits
+from asc.engine.training import EagerOnly
 from asc.settings import Acceleration
 
 Reasons = dict[Acceleration, str]
@@ -24,7 +25,7 @@ def obstacle(make: MakeTraining, backend: Backend) -> str | None:
         return None
     try:
         require_agreement(make, backend)
-    except (Disagreement, StepWaits) as error:
+    except (Disagreement, EagerOnly, StepWaits) as error:
         reason: str | None = str(error)
     except Exception as error:
         # If the eager step is at fault, it fails again once it is the one that runs. The compiler wraps its errors.

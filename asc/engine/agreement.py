@@ -17,7 +17,7 @@ import torch
 from asc.engine.backend import Backend
 from asc.engine.lanes import Lane, open_lane
 from asc.engine.optimiser import GRADIENT
-from asc.engine.state import load_state, save_state
+from asc.engine.state import TERMS, load_state, save_state
 from asc.engine.training import Training, Weights
 
 MakeTraining = Callable[[Backend], Training]
@@ -71,12 +71,17 @@ def _steps_from_one_state(lanes: Sequence[Lane]) -> Iterator[tuple[str, Weights,
                 with lane.between_steps():
                     lane.training.rewind()
                     lane.training.seek(position)
-            before = save_state(lanes[0])
+            before = _state(lanes[0])
             before |= {name: torch.zeros_like(tensor) for name, tensor in before.items() if _kind(name) == GRADIENT}
             for lane in lanes:
                 load_state(lane, before)
                 lane.run_step(step)
-            yield step, before, {lane: save_state(lane) for lane in lanes}
+            yield step, before, {lane: _state(lane) for lane in lanes}
+
+
+def _state(lane: Lane) -> Weights:
+    """Leaves out the logged terms. They train nothing, and one such as an accuracy jumps with any rounding."""
+    return {name: tensor for name, tensor in save_state(lane).items() if _kind(name) != TERMS}
 
 
 def _finite(state: Weights) -> bool:

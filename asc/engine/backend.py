@@ -1,7 +1,8 @@
 """How a method's plain torch code meets the hardware: precision, compilation and random streams."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -61,8 +62,7 @@ class Backend:
 
     def build(self, make: Callable[[], Module], seed: int, stream: str) -> Module:
         """Initialises a module on the CPU from the seed alone, so that a seed starts alike on all hardware."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(stream_seed(seed, stream))
+        with seeded(seed, stream):
             module = make()
         return self.place(module)
 
@@ -85,6 +85,14 @@ class Backend:
 
     def generator(self, seed: int, stream: str) -> torch.Generator:
         return torch.Generator(self.device).manual_seed(stream_seed(seed, stream))
+
+
+@contextmanager
+def seeded(seed: int, stream: str) -> Iterator[None]:
+    """Makes torch's default generator on the CPU give this stream of this seed, and puts it back afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(stream_seed(seed, stream))
+        yield
 
 
 def at_precision(loss: Callable[[], Result], device_type: str, bf16: bool) -> Result:

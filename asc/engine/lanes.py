@@ -36,7 +36,7 @@ class Lane:
 
     def _own_randomness(self) -> AbstractContextManager[object]:
         training = self.training
-        return as_default(training.stream(DEFAULT_STREAM)) if training.draws_randomly else nullcontext()
+        return as_default(training.stream(DEFAULT_STREAM)) if training.has_user_code else nullcontext()
 
     def _own_stream(self) -> AbstractContextManager[object]:
         return nullcontext()

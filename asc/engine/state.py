@@ -2,8 +2,11 @@
 
 import torch
 
+from asc.engine.attributes import load_attributes, save_attributes
 from asc.engine.lanes import Lane
 from asc.engine.training import Weights
+
+TERMS = "terms"
 
 
 def save_state(lane: Lane) -> Weights:
@@ -15,8 +18,11 @@ def save_state(lane: Lane) -> Weights:
             "position": {"epoch": torch.tensor(training.epoch), "iteration": torch.tensor(training.position)},
             "streams": streams,
             "losses": training.loss_sums,
+            TERMS: training.term_sums,
             "extra": training.extra_state(),
         }
+        if training.has_user_code:
+            sections["python"] = {"attributes": save_attributes(training.modules)}
         sections |= {f"module{at}": module.state_dict() for at, module in enumerate(training.modules)}
         for at, optimiser in enumerate(training.optimisers):
             sections |= {f"optimiser{at}.{index}": state for index, state in enumerate(optimiser.states)}
@@ -28,7 +34,7 @@ def save_state(lane: Lane) -> Weights:
 
 
 def load_state(lane: Lane, state: Weights) -> None:
-    """Works in place, because the lane's graphs hold the tensors' addresses."""
+    """Restores a lane in place, because the lane's graphs hold the tensors' addresses."""
     training = lane.training
 
     def section(prefix: str) -> Weights:
@@ -46,6 +52,8 @@ def load_state(lane: Lane, state: Weights) -> None:
             for index, tensors in enumerate(optimiser.states):
                 for name, saved in section(f"optimiser{at}.{index}").items():
                     tensors[name].copy_(saved)
+        if "python/attributes" in state:
+            load_attributes(training.modules, state["python/attributes"])
         training.load_extra_state(section("extra"))
         training.epoch = int(state["position/epoch"])
         if iteration := int(state["position/iteration"]):
@@ -53,3 +61,5 @@ def load_state(lane: Lane, state: Weights) -> None:
             training.seek(iteration)
             for name, total in section("losses").items():
                 training.loss_sums[name].copy_(total)
+            for name, total in section(TERMS).items():
+                training.term_sums[name].copy_(total)

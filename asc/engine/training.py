@@ -5,9 +5,10 @@ state. Whatever varies comes from buffers that `draw_epoch` refills in place.
 """
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -17,24 +18,31 @@ from asc.engine.optimiser import Optimiser
 from asc.features.clips import Clips, LabelledClips
 from asc.models.network import Network
 
+Loss = Tensor | Mapping[str, Tensor]
+"""A loss, or a mapping that holds it as `loss` beside further terms to log."""
 Step = Callable[[], Tensor]
-"""Updates weights once and returns its loss."""
+"""A step updates the weights once, and returns its loss."""
 Weights = dict[str, Tensor]
 DEFAULT_STREAM = "default"
-"""Stands in for torch's default generator, so steps draw from it as they go."""
+"""This stream stands in for torch's default generator, so steps draw from it as they go."""
+TERM_NAME = re.compile(r"(?!(epoch|time|train_loss|validation_.*)$)[A-Za-z][A-Za-z0-9_]{0,99}")
+
+
+class EagerOnly(RuntimeError):
+    """A training raises this if it is made for a backend that compiles or captures, and cannot be run so."""
 
 
 class Training(ABC):
-    """One seed of one method."""
+    """One seed of one method, from its first step to its last. The engine runs it, alone or in a pack."""
 
     model: Network
     steps: dict[str, Step]
-    """By the name under which their loss is logged."""
+    """Its steps, each by the name under which its loss is logged."""
     modules: list[nn.Module]
+    """Every module whose state a checkpoint must hold."""
     optimisers: list[Optimiser]
-
-    draws_randomly = False
-    """Whether its steps use torch's default generator, as users' code may."""
+    has_user_code = False
+    """A user's code may draw from torch's default generator, and may keep state in plain attributes."""
 
     def __init__(self, backend: Backend, seed: int, iterations_per_epoch: int, epochs: int) -> None:
         self.backend, self.iterations_per_epoch, self.epochs = backend, iterations_per_epoch, epochs
@@ -43,29 +51,31 @@ class Training(ABC):
         self.diverged = False
         self._cursor = torch.zeros(1, dtype=torch.long, device=backend.device)
         self.loss_sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=backend.device))
+        self.term_sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros(2, device=backend.device))
+        """For each logged term, its sum in this epoch and the number of its values."""
         self.schedule: Sequence[str] = ()
-        """Empty between epochs."""
+        """The name of each iteration's step in this epoch. It is empty between epochs."""
         self.position = 0
         self.streams_at_epoch_start: Weights = {}
 
     @abstractmethod
     def draw_epoch(self) -> Sequence[str]:
-        """Refill the buffers, and name the step of each iteration."""
+        """Refills the buffers, and returns the name of each iteration's step."""
 
     @abstractmethod
     def review_epoch(self) -> dict[str, float]:
-        """Validate, and return what is to be logged beside the losses."""
+        """Validates, and returns what is to be logged beside the losses."""
 
     @abstractmethod
     def weights(self) -> Weights | None:
-        """The weights to keep, or None if divergence left none."""
+        """Returns the weights to keep, or None if divergence left none."""
 
     def predictions(self) -> Weights:
-        """Class probabilities to store for the epoch that has just ended, by the name of their set of clips."""
+        """Returns the class probabilities to store for the epoch that has just ended, by their set of clips."""
         return {}
 
     def extra_state(self) -> Weights:
-        """What a checkpoint needs beside the modules, optimisers and streams."""
+        """Returns what a checkpoint needs beside the modules, optimisers and streams."""
         return {}
 
     def load_extra_state(self, state: Weights) -> None:
@@ -73,7 +83,7 @@ class Training(ABC):
 
     @property
     def steps_left(self) -> int:
-        """In this epoch."""
+        """The number of steps that this epoch has yet to run."""
         return len(self.schedule) - self.position
 
     @property
@@ -81,7 +91,7 @@ class Training(ABC):
         return self.diverged or self.epoch == self.epochs
 
     def stream(self, name: str) -> torch.Generator:
-        """The seed's random stream of this name."""
+        """Returns the seed's random stream of this name."""
         if name not in self.streams:
             self.streams[name] = self.backend.generator(self.seed, name)
         return self.streams[name]
@@ -90,7 +100,7 @@ class Training(ABC):
         return {name: generator.get_state() for name, generator in self.streams.items()}
 
     def buffer(self, *shape: int, dtype: torch.dtype = torch.long) -> Tensor:
-        """One entry of this shape for each iteration of an epoch."""
+        """Returns a new tensor with one entry of this shape for each iteration of an epoch."""
         buffer = torch.zeros(self.iterations_per_epoch, *shape, dtype=dtype, device=self.backend.device)
         self.backend.allow_any_length(buffer)
         return buffer
@@ -101,25 +111,43 @@ class Training(ABC):
             self.backend.allow_any_length(*clips.tensors)
 
     def current(self, buffer: Tensor) -> Tensor:
+        """Returns a buffer's entry for the iteration that is running."""
         return buffer.index_select(0, self._cursor)[0]
 
     def epochs_done(self) -> Tensor:
-        """Before each iteration of this epoch, as a fraction. On the CPU."""
+        """Returns, on the CPU, how many epochs lie behind each iteration of this epoch."""
         return self.epoch + torch.arange(self.iterations_per_epoch) / self.iterations_per_epoch
 
-    def descend(self, optimiser: Optimiser, loss: Callable[[], Tensor]) -> Tensor:
+    def descend(self, optimiser: Optimiser, loss: Callable[[], Loss]) -> Tensor:
         """Makes one update. `loss` takes its own batch, so that the compiler can fuse the two."""
-        value = self.backend.evaluate(loss)
+        value = self.log_terms(self.backend.evaluate(loss))
         value.backward()
         optimiser.step()
         return value
+
+    def log_terms(self, result: Loss) -> Tensor:
+        """Adds any named terms to the epoch's sums, and returns the loss itself."""
+        terms = dict(result) if isinstance(result, Mapping) else {"loss": result}
+        loss = terms.pop("loss", None)
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            raise TypeError("A method must return its loss as a tensor of one value, alone or as `loss` in a dict.")
+        for name, term in terms.items():
+            if not TERM_NAME.fullmatch(name) or (isinstance(term, Tensor) and term.numel() != 1):
+                raise ValueError(
+                    f"The term {name!r} cannot be logged. A term is one number, and its name has letters, digits and "
+                    "underscores. The names epoch, time, train_loss and validation_… are taken."
+                )
+            total, count = self.term_sums[name]
+            total.add_(term.detach().sum() if isinstance(term, Tensor) else term)
+            count.add_(1)
+        return loss.squeeze() if loss.ndim else loss
 
     def iterate(self, name: str) -> None:
         self.loss_sums[name].add_(self.steps[name]().detach())
         self._cursor.add_(1)
 
     def rewind(self) -> None:
-        for tensor in (self._cursor, *self.loss_sums.values()):
+        for tensor in (self._cursor, *self.loss_sums.values(), *self.term_sums.values()):
             tensor.zero_()
 
     def begin_epoch(self) -> Sequence[str]:
@@ -139,7 +167,8 @@ class Training(ABC):
         means = {name: self.loss_sums[name].item() / count for name, count in Counter(self.schedule).items()}
         self.schedule, self.position = (), 0
         self.diverged = not all(map(math.isfinite, means.values()))
-        return {} if self.diverged else means | self.review_epoch()
+        terms = {name: float(total / count) for name, (total, count) in self.term_sums.items() if count}
+        return {} if self.diverged else terms | means | self.review_epoch()
 
 
 def snapshot(module: nn.Module) -> Weights:
@@ -147,7 +176,7 @@ def snapshot(module: nn.Module) -> Weights:
 
 
 def shuffle_into(order: Tensor, clips: int, generator: torch.Generator) -> None:
-    """Fill iterations × batch with clip numbers: whole batches of one shuffle, then of the next."""
+    """Fills iterations × batch with clip numbers: whole batches of one shuffle, then of the next."""
     batch = order.shape[1]
     for batches in order.split(clips // batch):
         shuffle = torch.randperm(clips, generator=generator, device=order.device)

@@ -1,5 +1,7 @@
 """Running a network without training it, always in fp32."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,10 +14,11 @@ BATCH = {"cpu": 16, "cuda": 64}
 
 
 @torch.no_grad()
-def infer(module: nn.Module, clips: Clips) -> Tensor:
+def infer(module: nn.Module, clips: Clips, function: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    """Runs a module in evaluation mode on all the clips. `function` is a method of it to call in place of `forward`."""
     modes = [(part, part.training) for part in module.modules()]
     module.eval()
-    outputs = torch.cat([module(batch) for batch in clips.in_order(BATCH[clips.rows.device.type])])
+    outputs = torch.cat([(function or module)(batch) for batch in clips.in_order(BATCH[clips.rows.device.type])])
     for part, mode in modes:
         part.training = mode
     return outputs

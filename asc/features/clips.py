@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from asc.features.moments import Statistics
-from asc.settings import Treatment
+from asc.normalization.treatment import Treatment
 
 
 @dataclass(frozen=True)

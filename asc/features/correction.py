@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from asc.settings import Treatment
+from asc.normalization.treatment import Treatment
 
 Array = NDArray[np.float64]
 CORRECTION_FILE = "correction.json"
@@ -33,7 +33,7 @@ class Correction(BaseModel):
         for device, own in spectra.items():
             ours, theirs = np.array(pairs[device]).T if pairs.get(device) else (slice(None), slice(None))
             gaps[device] = spectra[source][ours].mean(axis=0) - own[theirs].mean(axis=0)
-        shift = np.mean(list(gaps.values()), axis=0) if treatment.normalization == "SC-mean" else 0
+        shift = treatment.choice.plugin.spectrum_shift(np.array(list(gaps.values())))
         separate = list(gaps) if treatment.setting == "dependent" else [source]
         return Correction(
             reference=(spectra[source].mean(axis=0) - shift).tolist(),

@@ -1,4 +1,4 @@
-"""Moment normalisation and matching (Olvera, Vincent and Gasso, ICASSP 2022), as an affine map per device and band."""
+"""Each device's moments by band, and the affine map that a treatment makes of them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,23 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from asc.settings import Treatment
+from asc.normalization.base import Affine, Array, Moments
+from asc.normalization.treatment import Treatment
 
-Array = NDArray[np.float64]
 MIN_DEVIATION = 1e-8
-
-
-class Moments(NamedTuple):
-    mean: Array
-    deviation: Array
-
-
-class Affine(NamedTuple):
-    """x → (x − centre)·scale + offset. Subtracting first keeps a constant band exact under a huge scale."""
-
-    centre: Array
-    scale: Array
-    offset: Array
 
 
 def clip_moments(features: NDArray[np.float32]) -> Array:
@@ -48,14 +35,17 @@ def summarise(moments: Array, clips: Sequence[int] | None = None) -> Summary:
 
 @dataclass(frozen=True)
 class Statistics:
-    """Of every device's training clips."""
+    """The moments of every device's training clips."""
 
     devices: Mapping[str, Summary]
     frames: int
     source: str
 
-    def affine(self, treatment: Treatment, device: str, own: Summary | None = None) -> Affine:
-        """`own` gives the moments of a target device that training never saw."""
+    def affine(self, treatment: Treatment, device: str, own: Summary | None = None) -> Array:
+        """Returns a device's centre, scale and offset, as 3 × bands.
+
+        `own` gives the moments of a target device that training never saw.
+        """
         if not treatment.standardize:
             return self._transform(treatment, device, own)
         mean, deviation = self._moments(*self.devices.values())
@@ -64,31 +54,24 @@ class Statistics:
             return Summary(summary.clips, (summary.mean - mean) / deviation, summary.variance / deviation**2)
 
         scaled = replace(self, devices={name: standardised(summary) for name, summary in self.devices.items()})
-        then = scaled._transform(treatment, device, standardised(own) if own else None)
-        return Affine(mean + then.centre * deviation, then.scale / deviation, then.offset)
+        centre, scale, offset = scaled._transform(treatment, device, standardised(own) if own else None)
+        return np.array([mean + centre * deviation, scale / deviation, offset])
 
     def _moments(self, *summaries: Summary) -> Moments:
         clips, mean, variance = summarise(np.array([one[1:] for one in summaries]), [one.clips for one in summaries])
         values = clips * self.frames
         return Moments(mean, np.maximum(np.sqrt(variance * values / (values - 1)), MIN_DEVIATION))
 
-    def _transform(self, treatment: Treatment, device: str, own: Summary | None) -> Affine:
-        source = self._moments(self.devices[self.source])
-        zero, one = np.zeros_like(source.mean), np.ones_like(source.mean)
-        normalization = (treatment.of_source() if device == self.source else treatment).normalization
-        if normalization == "none" or treatment.corrects_spectrum:
-            return Affine(zero, one, zero)
-        if device == self.source or treatment.setting == "dependent":
-            own = own or self.devices.get(device)
-        # An unseen device has only test audio, which must not shape the model, so it takes the shared moments.
-        mean, deviation = self._moments(own) if own else self._shared(treatment)
-        return {
-            "MN": Affine(mean, one, zero),
-            "MVN": Affine(mean, 1 / deviation, zero),
-            "MM": Affine(mean, one, source.mean),
-            "MVM": Affine(mean, source.deviation / deviation, source.mean),
-            "MNVM": Affine(mean, source.deviation / deviation, zero),
-        }[normalization]
+    def _transform(self, treatment: Treatment, device: str, own: Summary | None) -> Array:
+        source, affine = self._moments(self.devices[self.source]), Affine()
+        if device == self.source:
+            treatment = treatment.of_source()
+        if treatment.uses_statistics:
+            if device == self.source or treatment.setting == "dependent":
+                own = own or self.devices.get(device)
+            # An unseen device has only test audio, which must not shape the model, so it takes the shared moments.
+            affine = treatment.choice.plugin.affine(self._moments(own) if own else self._shared(treatment), source)
+        return np.array([np.broadcast_to(part, source.mean.shape) for part in affine], np.float64)
 
     def _shared(self, treatment: Treatment) -> Moments:
         targets = [summary for name, summary in self.devices.items() if name != self.source]

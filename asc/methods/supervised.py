@@ -1,16 +1,17 @@
 """Supervised training, with any augmentations and learning-rate schedule, stopped by validation accuracy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asc.augment.chain import Augmentation, Batch, Chain, Planned, augmented
+from asc.augment.base import Augmentation, Batch
+from asc.augment.chain import Chain, Planned, augmented
 from asc.engine.backend import Backend
 from asc.engine.optimiser import Optimiser
-from asc.engine.training import Training, Weights, shuffle_into, snapshot
+from asc.engine.training import Loss, Training, Weights, shuffle_into, snapshot
 from asc.evaluation.inference import validate
 from asc.features.clips import LabelledClips
 from asc.models.network import Network
@@ -27,8 +28,10 @@ def source_loss(model: Network, x: Tensor, y: Tensor, dropout_mask: Tensor, plan
 
 
 class Pretraining(Training):
+    """Minimises the cross-entropy on labelled clips."""
+
     name = "pretrain"
-    """Starts the names of its random streams."""
+    """The names of its random streams start with this."""
     criterion = "validation_accuracy"
     ties_go_to_later = False
 
@@ -46,10 +49,8 @@ class Pretraining(Training):
         self.model, self.source, self.validation, self.settings = model, source, validation, settings
         self.kept = model
         """The network that is validated, and whose weights are the result."""
-        self.draws_randomly = model.draws_randomly
         self.rate, self.rates = torch.tensor(settings.lr, device=backend.device), self.buffer(dtype=torch.float32)
-        rate = self.rate if settings.scheduled else settings.lr
-        self.optimiser = Optimiser(settings.optimizer, model.parameters(), rate, backend)
+        self.optimiser = self.make_optimiser(model.parameters())
         self.steps, self.modules, self.optimisers = {"train_loss": self.step}, [model], [self.optimiser]
 
         self.batch_stream = self.stream(f"{self.name} batches")
@@ -62,15 +63,23 @@ class Pretraining(Training):
         self.best: Weights | None = None
         self.best_accuracy, self.best_epoch = -1.0, 0
 
+    def make_optimiser(self, parameters: Iterable[Tensor]) -> Optimiser:
+        rate = self.rate if self.settings.scheduled else self.settings.lr
+        return Optimiser(self.settings.optimizer, parameters, rate, self.backend)
+
     def step(self) -> Tensor:
         if self.settings.scheduled:
             self.rate.copy_(self.current(self.rates))
+        return self.update()
+
+    def update(self) -> Tensor:
+        """Updates the weights once, at the rate of this iteration, and returns the loss."""
         return self.descend(self.optimiser, self.loss)
 
     def labelled_batch(self) -> tuple[Tensor, Tensor]:
         return self.source.batch(self.current(self.order))
 
-    def loss(self) -> Tensor:
+    def loss(self) -> Loss:
         return source_loss(self.model, *self.labelled_batch(), self.current(self.dropout_mask), self.chain.current())
 
     def draw_epoch(self) -> Sequence[str]:
@@ -108,3 +117,11 @@ class Pretraining(Training):
         if self.settings.keep == "best":
             return self.best
         return None if self.diverged else snapshot(self.kept)
+
+
+class Finetuning(Pretraining):
+    """Keeps the epoch with the best macro accuracy, as Chen, Tan and Li (ICME 2024) do."""
+
+    name = "finetune"
+    criterion = "validation_macro_accuracy"
+    ties_go_to_later = True

@@ -1,50 +1,43 @@
-"""Makes the network that the settings name: ours, or one from a user's module."""
+"""A network as stages and exported models describe it, and how to build it from that."""
 
-from pathlib import Path
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import torch
-from torch import nn
+from asc.models.registry import NETWORKS
+from asc.normalization.base import Normalization
+from asc.normalization.registry import NORMALIZATIONS
+from asc.plugins import Choice, Values
+from asc.settings import FeatureSettings
 
-from asc.errors import InputError
-from asc.models.cp_resnet import CPResNet
-from asc.models.kaggle import Kaggle
-from asc.models.network import Network
-from asc.models.se_trans import SETrans
-from asc.settings import FeatureSettings, ModelSettings
-from asc.usercode import load_object
-
-
-class UserNetwork(Network):
-    draws_randomly = True
-
-    def __init__(self, name: str, module: nn.Module, features: FeatureSettings, classes: int) -> None:
-        super().__init__()
-        self.extractor, self.classifier, self.classes = (
-            module.get_submodule("extractor"),
-            module.get_submodule("classifier"),
-            classes,
-        )
-        with torch.no_grad():
-            embeddings = self.eval().extractor(torch.zeros(2, 1, features.bands, features.frames))
-            logits = self.classifier(embeddings)
-        self.train()
-        if embeddings.ndim != 2 or logits.shape != (2, classes):
-            raise InputError(
-                f"For 2 clips, {name} gives embeddings of shape {tuple(embeddings.shape)} and logits of shape "
-                f"{tuple(logits.shape)}. They should be (2, any size) and (2, {classes})."
-            )
-        self.embedding_size = embeddings.shape[1]
+if TYPE_CHECKING:
+    from asc.models.network import Network, NetworkSettings
 
 
-def build_network(
-    settings: ModelSettings, features: FeatureSettings, classes: int, code: Path | None = None
-) -> Network:
-    """`code` is the folder that holds a user's module."""
-    if settings.name == "cp-resnet":
-        return CPResNet(settings, classes)
-    if code is None:
-        return (SETrans if settings.name == "se-trans" else Kaggle)(settings, features, classes)
-    module = load_object(settings.name, code)(
-        bands=features.bands, frames=features.frames, classes=classes, **settings.options
-    )
-    return UserNetwork(settings.name, module, features, classes)
+@dataclass(frozen=True)
+class Blueprint:
+    """A network together with any normalisation that sits inside it."""
+
+    model: Values
+    """The network's `name` and settings. A normalisation adds its name as `frequency_norm`, and its own settings."""
+    code: str | None = None
+
+    @staticmethod
+    def of(network: Choice["NetworkSettings"], norm: Choice[Normalization] | None) -> "Blueprint":
+        model = {"name": network.name, **network.values}
+        if norm:
+            model |= {"frequency_norm": norm.name, **norm.values}
+        if norm and norm.code:
+            model["frequency_norm_code"] = norm.code
+        return Blueprint(model, network.code)
+
+    @property
+    def network(self) -> Choice["NetworkSettings"]:
+        return Choice(NETWORKS, self.model["name"], self.model, self.code)
+
+    @property
+    def norm(self) -> Choice[Normalization]:
+        name, code = self.model.get("frequency_norm", "none"), self.model.get("frequency_norm_code")
+        return Choice(NORMALIZATIONS, name, self.model, code)
+
+    def build(self, features: FeatureSettings, classes: int) -> "Network":
+        return self.network.plugin.build(features, classes, self.norm.plugin)

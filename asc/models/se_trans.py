@@ -1,17 +1,35 @@
 """SE-Trans, the baseline of the ICME 2024 challenge (Bai et al.), with frequency as its first axis like the others."""
 
 import math
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from asc.models.frequency_norm import frequency_norm
-from asc.models.network import Network, hide
+from asc.models.network import Network, NetworkSettings, Width, hide
 from asc.models.wide_maps import conv3x3
-from asc.settings import FeatureSettings, ModelSettings
+from asc.normalization.base import Normalization
+from asc.schema import OmittedAt
+from asc.settings import DropoutRate, FeatureSettings
 
 TOKENS, HEADS, FEED_FORWARD, SQUEEZE = 16, 8, 32, 16
+
+
+class SETransSettings(NetworkSettings):
+    title = "SE-Trans"
+    takes_any_length = True
+    width: Width = 1.0
+    """The channels are multiplied by this, up to 16."""
+    transformer_dropout: Annotated[DropoutRate, OmittedAt(0.1)] = 0.1
+    """The dropout rate of the Transformer layer."""
+
+    def build(self, features: FeatureSettings, classes: int, norm: Normalization) -> Network:
+        return SETrans(self, features, classes, norm)
+
+    def smallest_input(self) -> tuple[int, int]:
+        # Each of the two poolings halves both sides.
+        return 4, 4
 
 
 class Unit(nn.Module):
@@ -60,14 +78,14 @@ class Encoder(nn.Module):
 
 
 class Extractor(nn.Module):
-    def __init__(self, settings: ModelSettings, features: FeatureSettings) -> None:
+    def __init__(self, settings: SETransSettings, features: FeatureSettings, norm: Normalization) -> None:
         super().__init__()
         narrow, self.width = max(1, round(64 * settings.width)), HEADS * max(1, round(128 * settings.width / HEADS))
-        self.norm = nn.Sequential(*frequency_norm(settings))
+        self.norm = nn.Sequential(*norm.input_layers(features.bands))
         self.band_norm = nn.BatchNorm1d(features.bands)
         self.layers = nn.Sequential(
-            *(Unit(1, narrow), Unit(narrow, narrow), nn.AvgPool2d(2), *frequency_norm(settings)),
-            *(Unit(narrow, self.width), Unit(self.width, self.width), nn.AvgPool2d(2), *frequency_norm(settings)),
+            *(Unit(1, narrow), Unit(narrow, narrow), nn.AvgPool2d(2), *norm.stage_layers()),
+            *(Unit(narrow, self.width), Unit(self.width, self.width), nn.AvgPool2d(2), *norm.stage_layers()),
         )
         # Adaptive pooling as a matrix, since its own backward pass is not deterministic on a GPU.
         pooling = functional.adaptive_avg_pool1d(torch.eye(features.frames // 4), TOKENS)
@@ -82,17 +100,15 @@ class Extractor(nn.Module):
 
 
 class SETrans(Network):
-    def __init__(self, settings: ModelSettings, features: FeatureSettings, classes: int) -> None:
+    def __init__(self, settings: SETransSettings, features: FeatureSettings, classes: int, norm: Normalization) -> None:
         super().__init__()
-        self.extractor = extractor = Extractor(settings, features)
+        self.extractor = extractor = Extractor(settings, features, norm)
         self.classifier = classifier = nn.Linear(extractor.width, classes)
         nn.init.xavier_uniform_(classifier.weight)
         nn.init.zeros_(classifier.bias)
         self.classes, self.embedding_size = classes, extractor.width
         self.mask_shape, self.keep_rate = (sum(extractor.encoder.mask_sizes),), extractor.encoder.keep_rate
 
-    def outputs(
-        self, x: Tensor, dropout_mask: Tensor | None = None, visible: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def compute(self, x: Tensor, dropout_mask: Tensor | None, visible: Tensor | None) -> tuple[Tensor, Tensor]:
         z = self.extractor(hide(x, visible), dropout_mask)
         return z, self.classifier(z)

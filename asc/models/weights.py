@@ -7,18 +7,17 @@ from torch import Tensor
 from asc.errors import InputError
 from asc.models.network import Network
 
-STEM = "extractor.stem.weight"
 DOMAIN_MARK = "@"
 """`name@domain` replaces the tensor `name` for that domain's clips."""
 SHARED_DOMAIN = "target"
 
 
 def transfer(model: Network, weights: Mapping[str, Tensor]) -> None:
-    """All but the head, even where its shape fits: the classes differ. A stem's delta weights go if not needed."""
-    own = {name: tensor for name, tensor in model.state_dict().items() if not name.startswith(model.head)}
-    given = {name: tensor for name, tensor in weights.items() if not name.startswith(model.head)}
-    if STEM in own and STEM in given and given[STEM].ndim == 4:
-        given[STEM] = given[STEM][:, : own[STEM].shape[1]]
+    """Loads pretrained weights, but never those for their classes, even if the shapes would fit."""
+    own, given = (
+        {name: tensor for name, tensor in tensors.items() if not name.startswith(model.class_weights)}
+        for tensors in (model.state_dict(), model.fitted(weights))
+    )
     problems = [f"{name} is missing" for name in own if name not in given]
     for name, tensor in given.items():
         if name not in own:
@@ -29,7 +28,7 @@ def transfer(model: Network, weights: Mapping[str, Tensor]) -> None:
             problems.append(f"{name} is not finite")
     if problems:
         raise InputError(
-            f"finetune.checkpoint does not fit the network of the model settings, in {len(problems)} tensors such as:",
+            f"The checkpoint does not fit the network of the model settings, in {len(problems)} tensors such as:",
             problems[:5],
         )
     model.load_state_dict(given, strict=False)

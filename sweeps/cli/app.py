@@ -1,5 +1,6 @@
 """The `scenesweep` command. Libraries load inside each command, so that help appears at once."""
 
+import faulthandler
 import gc
 import json
 import shlex
@@ -78,7 +79,8 @@ def run(
         from sweeps.progress import Display
         from sweeps.workspace import Workspace
 
-        loaded, workspace = load_study(study, seeds, overrides or ()), Workspace.at(out)
+        workspace = Workspace.at(out)
+        loaded = load_study(study, seeds, overrides or (), workspace.store)
         corpora = Corpora.of(loaded, data, pretrain_data, workspace)
         outcome = run_study(loaded, corpora, workspace, address, tracking_uri, Display())
     except KeyboardInterrupt:
@@ -343,6 +345,8 @@ def _show(result: Shown, as_json: bool, for_people: Callable[[Shown], Any]) -> N
 
 
 def main() -> None:
+    # A user's code is tried in this process, and a crash in it must show where it happened.
+    faulthandler.enable(all_threads=False)
     tune_process()
     try:
         app(prog_name="scenesweep")

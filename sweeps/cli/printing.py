@@ -44,7 +44,7 @@ def show_plan(plan: "Plan") -> None:
     print(f"{plan['study']}: {plan['cells']:,} cells ({origin}) × {plan['seeds']:,} seeds")
     later = f"{plan['finetunings']:,} fine-tunings" if plan["finetunings"] else f"{plan['adaptations']:,} adaptations"
     print(
-        f"{'About ' * bool(plan['candidates'] and plan['remaining'])}{plan['trainings']:,} trainings: "
+        f"{'About ' if plan['candidates'] and plan['remaining'] else ''}{plan['trainings']:,} trainings: "
         f"{plan['pretrainings']:,} pretrainings and {later} "
         f"({plan['trainings_without_sharing']:,} if cells shared none)"
     )
@@ -73,8 +73,14 @@ def show_status(status: "Status") -> None:
     show_table(Table(["Study", "Stage", "Done", "Running", "Waiting", "Failed"], rows, caption, labels=2))
 
 
+def _has_devices(report: "DataReport") -> bool:
+    from sweeps.recipes.registry import RECIPES
+
+    return RECIPES[report["recipe"]].data_role == "devices"
+
+
 def _sizes_table(report: "DataReport") -> Table:
-    if report["recipe"] != "adaptation":
+    if not _has_devices(report):
         sizes = [
             [split, name if split == "train" else "labelled", f"{clips:,}"]
             for split, own in report["splits"].items()
@@ -94,7 +100,7 @@ def _sizes_table(report: "DataReport") -> Table:
 
 def show_data(report: "DataReport") -> None:
     show_table(_sizes_table(report))
-    adapts = report["recipe"] == "adaptation"
+    adapts = _has_devices(report)
     columns = {
         f"{split}, {device}" if adapts else split: counts
         for split, devices in report["by_class"].items()
@@ -106,7 +112,7 @@ def show_data(report: "DataReport") -> None:
         Table(
             ["Class", *columns],
             rows,
-            "Target labels are read for test clips only. " * adapts
+            ("Target labels are read for test clips only. " if adapts else "")
             + f"Unlabelled clips left unused: {report['unused']:,}.",
         )
     )

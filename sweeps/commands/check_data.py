@@ -9,9 +9,11 @@ from analysis.escaping import csv_text
 from asc.data import health
 from asc.data.sources import Source, is_cas
 from asc.data.splits.splitfile import HEADER, split_rows
+from sweeps.config.cells import CellReader
 from sweeps.config.header import Header
 from sweeps.config.studyfile import apply_overrides
-from sweeps.config.validation import setting_of, validate
+from sweeps.config.user_files import UserFiles
+from sweeps.config.validation import validate
 from sweeps.data.audit import data_warnings
 from sweeps.data.hashes import hash_clips
 from sweeps.ownership import write_new
@@ -36,14 +38,17 @@ class DataReport(TypedDict):
 
 
 def check_corpus(path: Path, overrides: Iterable[str], quick: bool, write: Path | None, display: Display) -> DataReport:
-    """As the recipe would split it. CAS lists can only be for the semi-supervised one."""
+    """Splits a corpus as the recipe would. CAS lists can only be for the semi-supervised recipe."""
     settings = apply_overrides(
         {"name": "check", "recipe": "semi-supervised" if is_cas(path) else "adaptation"}, overrides
     )
     header = validate(Header, {name: settings.pop(name) for name in ("name", "recipe")})
-    config = validate(RECIPES[header.recipe], settings)
-    data, seconds = setting_of(config, "data"), config.features.seconds
-    source = Source(path, display.track, "devices" if header.recipe == "adaptation" else "scenes")
+    reader = CellReader(
+        RECIPES[header.recipe], UserFiles(Path.cwd()), lambda name: [settings[name]] if name in settings else []
+    )
+    config = reader.read(settings)
+    data, seconds = dict(config)["data"], config.features.seconds
+    source = Source(path, display.track, config.data_role)
     listed = source.corpus(data, seconds)
     split = source.split(listed, data)
     corpus = source.sides(listed, split)

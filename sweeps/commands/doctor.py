@@ -19,8 +19,9 @@ from asc.engine.lanes import open_lane
 from asc.engine.training import Training
 from asc.features.clips import Clips, LabelledClips
 from asc.methods.supervised import Pretraining
-from asc.models.building import build_network
-from asc.settings import Acceleration, FeatureSettings, ModelSettings, PretrainSettings
+from asc.models.kaggle import KaggleSettings
+from asc.normalization.base import NoNormalization
+from asc.settings import Acceleration, FeatureSettings, PretrainSettings
 from sweeps.progress import Display
 from trainables.node import library_versions
 
@@ -108,5 +109,5 @@ def _sample_training(backend: Backend) -> Training:
     clips = Clips(*(tensor.to(backend.device) for tensor in (noise + labels[:, None, None], rows, unchanged)))
     source = LabelledClips(clips, labels.to(backend.device))
     no_validation = LabelledClips(clips.subset(clips.rows[:0]), source.labels[:0])
-    model = backend.build(lambda: build_network(ModelSettings(), settings, CLASSES), 0, "model")
+    model = backend.build(lambda: KaggleSettings().build(settings, CLASSES, NoNormalization()), 0, "model")
     return Pretraining(model, source, no_validation, PretrainSettings(), backend, 0)

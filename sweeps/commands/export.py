@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from asc.deploy.folder import CODE, DeviceMoments, ModelCard, seal, weights_name
+from asc.deploy.folder import CODE, EXTRAS, DeviceMoments, ModelCard, seal, weights_name
 from asc.errors import InputError
 from asc.features.correction import Correction
 from asc.features.moments import summarise
@@ -50,7 +50,7 @@ def export_cell(folder: Path, cell: str | None, seed: int | None, ensemble: bool
         )
 
     keys, dataset = usable[seeds[0]], store.dataset(record.cells[at].dataset)
-    spec, index = EvaluateSpec(**store.record(keys[-1]).settings), TrainingIndex.load(dataset)
+    spec, index = EvaluateSpec.from_record(store.record(keys[-1]).settings), TrainingIndex.load(dataset)
     moments = np.load(store.features(index.features) / "moments.npy", mmap_mode="r")
     summaries = {device: summarise(moments[rows]) for device, rows in index.rows.items()}
     trained = store.record(keys[-2])
@@ -96,13 +96,18 @@ def export_cell(folder: Path, cell: str | None, seed: int | None, ensemble: bool
             (draft / weights_name(own)).write_bytes(store.read(usable[own][-2], WEIGHTS))
         if spec.model_code:
             shutil.copytree(store.checked_code(spec.model_code), draft / CODE)
+        for choice in spec.users_choices:
+            if choice.code and choice.code != spec.model_code:
+                shutil.copytree(store.checked_code(choice.code), draft / EXTRAS / choice.code, dirs_exist_ok=True)
+            for copy in (store.checked_file(reference).parent for reference in choice.files):
+                shutil.copytree(copy, draft / EXTRAS / copy.name, dirs_exist_ok=True)
         seal(card, draft)
         draft.replace(to)
     return card
 
 
 def _validation_accuracy(store: Store, key: str) -> float | None:
-    """Of the weights that the training kept."""
+    """Returns the validation score of the weights that a training kept."""
     record = store.record(key)
     name = "validation_macro_accuracy" if record.kind == "finetune" else "validation_accuracy"
     curve = [epoch[name] for epoch in read_history(store.stage(key)) if name in epoch]

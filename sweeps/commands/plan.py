@@ -1,13 +1,11 @@
 """What a study would run, and what that would cost."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypedDict
 
-from asc.methods.catalogue import adaptation_entry
+from analysis.results.design import has_field
 from asc.settings import Precision
 from sweeps.config.search_space import Search, Values
 from sweeps.config.study import Study
@@ -24,8 +22,7 @@ from sweeps.records.study import recorded_precision, references_in
 from sweeps.search.samplers import at_random, propose
 from sweeps.search.searching import Searching, every_template
 from sweeps.workspace import Workspace
-from trainables.specs import TRAININGS, AdaptSpec, FinetuneSpec
-from trainables.store.folders import Store
+from trainables.specs import TRAININGS
 
 USUAL_CLASSES = 10
 
@@ -88,10 +85,16 @@ def plan_study(
     templates = every_template(study, keys_of)
     if datasets:
         check_datasets((one for one in templates if one.request.id in datasets.made), datasets)
-    require_within_limit(templates, lambda template: USUAL_CLASSES)
-    _rehearse_what_may_not_fit(study, templates)
+
+    def classes_of(template: Template) -> int:
+        if datasets and template.request.id in datasets.made:
+            return datasets.classes_of(template)
+        return study.header.synthetic.classes if study.header.synthetic else USUAL_CLASSES
+
+    require_within_limit(templates, classes_of)
+    dry_run(templates, classes_of, study.user_files)
     forecast, finished = Forecast.load(workspace, study.name), store.finished()
-    # Asking the hardware loads torch, and matters only if some stage could already be there.
+    # Asking the hardware takes time, and matters only if some stage could already be there.
     precision = (
         recorded_precision(folder, store)
         or (forecast.precision if forecast else None)
@@ -129,7 +132,7 @@ def _receptive_fields(graph: Graph) -> list[dict[str, str]]:
         {name: text for name, text in cell.derived_columns.items() if name != "model.damping"}
         for cell in graph.design.cells
     )
-    return list({tuple(field.values()): field for field in fields if field}.values())
+    return list({tuple(field.values()): field for field in fields if has_field(field)}.values())
 
 
 def _rounds(study: Study, keys_of: KeysOf, precision: Precision, workspace: Workspace) -> Rounds:
@@ -159,20 +162,6 @@ def _rounds(study: Study, keys_of: KeysOf, precision: Precision, workspace: Work
 
 def _trainings_behind(template: Template | None) -> int:
     return (template.spec.kind in TRAININGS) + _trainings_behind(template.parent) if template else 0
-
-
-def _rehearse_what_may_not_fit(study: Study, templates: Sequence[Template]) -> None:
-    """Only these two cannot be judged from the settings, and are worth loading torch for."""
-    doubtful = [
-        template
-        for template, spec in ((template, template.spec) for template in templates)
-        if (isinstance(spec, AdaptSpec) and spec.model_code and adaptation_entry(spec.adaptation).per_domain)
-        or (isinstance(spec, FinetuneSpec) and spec.finetune.checkpoint)
-    ]
-    if doubtful:
-        with tempfile.TemporaryDirectory() as folder:
-            study.user_files.store(Store(Path(folder)))
-            dry_run(doubtful, lambda template: USUAL_CLASSES, Store(Path(folder)))
 
 
 def _measure(study: Study, corpora: Corpora, workspace: Workspace, display: Display, address: str | None) -> None:

@@ -21,7 +21,7 @@ from sweeps.ownership import LABEL_FILE, OutputFolder
 from sweeps.progress import Display
 from sweeps.records.journal import Journal
 from sweeps.records.study import StudyRecord
-from sweeps.results.collecting import SCORE_COLUMNS, SYNTHETIC, Collection
+from sweeps.results.collecting import SCORE_COLUMNS, Collection, audio_notes
 from sweeps.results.labelling import label_files
 from sweeps.workspace import Workspace
 from trainables.store.folders import Store
@@ -110,9 +110,7 @@ def _collection(source: Path) -> Collection | None:
 
 def _unfinished_search(name: str, journal: Journal) -> Analysis:
     design = Design(name=name, seeds=[], cells=[Cell(aliases=[{}], name="Reference", caveats=journal.results.caveats)])
-    results = Results(
-        design, pd.DataFrame(columns=SCORE_COLUMNS), notes=[*[SYNTHETIC] * journal.synthetic, *design.legend]
-    )
+    results = Results(design, pd.DataFrame(columns=SCORE_COLUMNS), notes=[*audio_notes(journal), *design.legend])
     return Analysis(results, Options(), Evidence({}, [], {}, {}, journal.results))
 
 
@@ -129,7 +127,7 @@ def _load(source: Path, request: Request) -> tuple[Results, Evidence | None]:
             results = replace(
                 results,
                 design=design,
-                notes=[*[SYNTHETIC] * record.synthetic, *results.notes, *record.design.notes],
+                notes=[*audio_notes(record), *results.notes, *record.design.notes],
                 data_warnings=record.data_warnings,
             )
         return results, None

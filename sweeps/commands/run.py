@@ -91,8 +91,8 @@ def checked_datasets(study: Study, corpora: Corpora, workspace: Workspace, displ
     templates = every_template(study, datasets.keys_of)
     check_datasets(templates, datasets)
     require_within_limit(templates, datasets.classes_of)
-    study.user_files.store(workspace.store)
-    dry_run(templates, datasets.classes_of, workspace.store)
+    study.user_files.copy_into(workspace.store)
+    dry_run(templates, datasets.classes_of, study.user_files, workspace.store)
     return datasets
 
 
@@ -135,9 +135,8 @@ class Run:
             for stages in searching.rounds(self._score):
                 if self._admit(stages):
                     results, seeds = journal.results, len({stage.seed for stage in stages})
-                    halving = f" The next run on {seeds} of {results.seeds} seeds." * bool(
-                        study.search.settings.halving
-                    )
+                    halves = study.search.settings.halving
+                    halving = f" The next run on {seeds} of {results.seeds} seeds." if halves else ""
                     self.display.say(
                         f"{study.name}: {len(results.candidates)} of {results.budget} candidates scored.{halving}"
                     )
@@ -167,7 +166,7 @@ class Run:
             yield True
 
     def _admit(self, stages: list[Stage]) -> bool:
-        """Whether any of them has to run."""
+        """Adds stages to the backlog, and says whether any of them has to run."""
         templates = templates_of(stages)
         check_datasets(templates, self.datasets)
         self._require_room(stages)

@@ -3,25 +3,27 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from analysis.results.design import EVERY_PHASE, PHASE, Comparison
+from analysis.results.design import PHASE, Comparison
 from asc.errors import InputError
-from asc.schema import is_reference
+from sweeps.config.cells import CellReader, Flat
 from sweeps.config.combination import Combination
+from sweeps.config.effects import Case, Idle, idle_axes, idle_settings, refuse, repeated_cells
 from sweeps.config.header import Header
-from sweeps.config.search_space import read_search
+from sweeps.config.search_space import Search, read_search
 from sweeps.config.study import Study
 from sweeps.config.studyfile import apply_overrides, flatten, locate, read_settings, take_section
-from sweeps.config.user_files import collect_user_files
-from sweeps.config.validation import require_setting, setting_of, validate, value_text
-from sweeps.recipes.base import Config
+from sweeps.config.user_files import UserFiles
+from sweeps.config.validation import validate, value_text
 from sweeps.recipes.registry import RECIPES
 from sweeps.workspace import RESERVED_NAMES
+from trainables.store.folders import Store
 
 MAX_COMBINATIONS = 20_000
 MAX_SEED_RUNS = 200_000
@@ -29,8 +31,25 @@ DEFAULT_SEEDS = "20"
 Entry = dict[str, Any]
 
 
-def load_study(study: str | Path, seeds: int | None = None, overrides: Iterable[str] = ()) -> Study:
+def load_study(
+    study: str | Path, seeds: int | None = None, overrides: Iterable[str] = (), store: Store | None = None
+) -> Study:
+    """Reads a study's file, and refuses whatever cannot run or has no effect."""
     path, overrides = locate(study), list(overrides)
+    user_files = UserFiles(path.parent, store)
+    loaded, idle = _read_study(path, seeds, overrides, user_files)
+    if idle and overrides:
+        # An override may narrow a study, and so leave parts of its file without a use.
+        overridden = {name.removeprefix("grid.") for name in apply_overrides({}, overrides)}
+        with suppress(InputError):
+            idle_in_file = _read_study(path, 1, [], UserFiles(path.parent, store))[1]
+            subjects = {part.subject for part in idle_in_file}
+            idle = [part for part in idle if part.subject in subjects or part.origin in overridden]
+    refuse(idle)
+    return loaded
+
+
+def _read_study(path: Path, seeds: int | None, overrides: list[str], user_files: UserFiles) -> tuple[Study, list[Idle]]:
     settings = read_settings(path, overrides)
     if "grid" in settings:
         raise InputError(
@@ -44,7 +63,6 @@ def load_study(study: str | Path, seeds: int | None = None, overrides: Iterable[
     header = validate(Header, whole)
     if not re.fullmatch(r"\w[\w .+-]{0,99}", header.name) or header.name.casefold() in RESERVED_NAMES:
         raise InputError(f"name: {header.name!r} cannot name a study's folder. Use letters, digits, `-` and `_`.")
-    recipe = RECIPES[header.recipe]
     if searched and (axes or entries or header.baseline or header.comparisons):
         raise InputError(
             "A search compares its winner with the study's own settings. Leave out grid, cells, baseline and "
@@ -56,18 +74,27 @@ def load_study(study: str | Path, seeds: int | None = None, overrides: Iterable[
             f"{twice[0]} is set by the listed cells, and again by the grid or --set. Edit the cells instead."
         )
 
-    combinations = list(_expand(recipe, settings, entries or [{}], axes, len(seed_list)))
-    search = read_search(searched, recipe, settings, whole, seed_list) if searched else None
-    configs = [one.config for one in (*combinations, *(search.corners if search else ()))]
-    _check_options(configs)
+    axes = {
+        axis: values if isinstance(values, list) or values in ("", {}) else [values] for axis, values in axes.items()
+    }
+
+    def values_of(name: str) -> list[Any]:
+        choices = searched.get(f"space.{name}.choice")
+        single = [given[name] for given in (settings, *entries) if name in given]
+        return [*single, *axes.get(name, ()), *(choices if isinstance(choices, list) else ())]
+
+    reader = CellReader(RECIPES[header.recipe], user_files, values_of)
+    search = read_search(searched, reader, settings, whole, seed_list) if searched else None
+    cases = _expand(reader, settings, entries or [{}], axes, len(seed_list))
+    combinations = list(_combinations(reader, entries or [{}], axes, cases))
+    idle = list(_idle_parts(reader, search, settings, entries, axes, cases))
 
     def selector(section: str, given: dict[str, str]) -> dict[str, str]:
-        return _selector(section, given, recipe, settings, combinations)
+        return _selector(section, given, reader, cases[0][0].settings, combinations[0].axes)
 
     baseline = selector("baseline", header.baseline)
-    if not any(
-        baseline.items() <= (one.axes | {PHASE: phase}).items() for one in combinations for phase in EVERY_PHASE
-    ):
+    phases = reader.recipe.phases or [""]
+    if not any(baseline.items() <= (cell.axes | {PHASE: phase}).items() for cell in combinations for phase in phases):
         raise InputError(f"baseline: the grid has no cell with {baseline}.")
     comparisons = [
         Comparison(
@@ -78,8 +105,7 @@ def load_study(study: str | Path, seeds: int | None = None, overrides: Iterable[
         )
         for declared in header.comparisons
     ]
-    user_files = collect_user_files(configs, path.parent)
-    return Study(header, seed_list, combinations, baseline, comparisons, user_files, bool(entries), search)
+    return Study(header, seed_list, combinations, baseline, comparisons, user_files, bool(entries), search), idle
 
 
 def _seeds(given: object) -> list[int]:
@@ -122,50 +148,74 @@ def _entries(settings: dict[str, Any]) -> list[Entry]:
 
 
 def _expand(
-    recipe: type[Config], fixed: dict[str, Any], entries: list[Entry], axes: dict[str, Any], seeds: int
-) -> Iterator[Combination]:
-    listed = list(dict.fromkeys(key for entry in entries for key in entry if key != "name"))
-    for axis in listed:
-        require_setting(recipe, axis, "cells")
+    reader: CellReader, fixed: Flat, entries: list[Entry], axes: dict[str, list[Any]], seeds: int
+) -> list[list[Case]]:
+    """Returns, for each listed cell, a case for every point of the grid."""
+    for axis in _listed_axes(entries):
+        reader.vocabulary.require(axis, "cells")
     for axis, values in axes.items():
-        require_setting(recipe, axis, "grid")
-        if values in ([], "", {}):
+        reader.vocabulary.require(axis, "grid")
+        if not values:
             raise InputError(f"grid.{axis} has no values, so the grid is empty.")
-    choices = [values if isinstance(values, list) else [values] for values in axes.values()]
-    size = len(entries) * math.prod(map(len, choices))
+    size = len(entries) * math.prod(map(len, axes.values()))
     if size > MAX_COMBINATIONS or size * seeds > MAX_SEED_RUNS:
         raise InputError(
             f"The grid has {size:,} combinations and {seeds:,} seeds. A study is limited to {MAX_COMBINATIONS:,} "
             f"combinations, and to {MAX_SEED_RUNS:,} combinations × seeds."
         )
-    for entry in entries:
-        name, own = entry.get("name"), {key: value for key, value in entry.items() if key != "name"}
-        hidden = tuple(axis for axis in listed if name or axis not in own)
-        for values in itertools.product(*choices):
-            config = validate(recipe, fixed | own | dict(zip(axes, values, strict=True)))
-            yield Combination(
-                {axis: value_text(setting_of(config, axis)) for axis in (*listed, *axes)}, config, name, hidden
-            )
+
+    def case(entry: Entry, point: tuple[Any, ...]) -> Case:
+        settings = fixed | {name: entry[name] for name in _listed_axes([entry])} | dict(zip(axes, point, strict=True))
+        return Case(settings, reader.read(settings))
+
+    return [[case(entry, point) for point in itertools.product(*axes.values())] for entry in entries]
 
 
-def _check_options(configs: list[Config]) -> None:
-    for section, setting in (("model", "model.name"), ("adapt", "adaptation")):
-        given = section in type(configs[0]).model_fields and any(getattr(one, section).options for one in configs)
-        if given and not any(is_reference(setting_of(one, setting)) for one in configs):
-            raise InputError(f"{section}.options go to your own module:Class, but the study names none.")
+def _listed_axes(entries: list[Entry]) -> list[str]:
+    return list(dict.fromkeys(key for entry in entries for key in entry if key != "name"))
+
+
+def _combinations(
+    reader: CellReader, entries: list[Entry], axes: Iterable[str], cases: list[list[Case]]
+) -> Iterator[Combination]:
+    listed = _listed_axes(entries)
+    for entry, entry_cases in zip(entries, cases, strict=True):
+        hidden = tuple(axis for axis in listed if "name" in entry or axis not in entry)
+        for case in entry_cases:
+            values = {axis: value_text(reader.value(case.config, axis)) for axis in (*listed, *axes)}
+            yield Combination(values, case.config, entry.get("name"), hidden)
+
+
+def _idle_parts(
+    reader: CellReader,
+    search: Search | None,
+    fixed: Flat,
+    entries: list[Entry],
+    axes: dict[str, list[Any]],
+    cases: list[list[Case]],
+) -> Iterator[Idle]:
+    every_case = [*itertools.chain(*cases), *(search.cases if search else ())]
+    # The study's own value of an axis is plainly replaced.
+    yield from idle_settings(reader, (name for name in fixed if name not in axes), every_case)
+    yield from idle_axes(reader, axes, cases)
+    labels = [f"the cell {entry.get('name', number)}" for number, entry in enumerate(entries, 1)]
+    for label, entry, entry_cases in zip(labels, entries, cases, strict=False):
+        yield from idle_settings(reader, _listed_axes([entry]), entry_cases, label)
+    if len(entries) > 1:
+        yield from repeated_cells(labels, cases)
 
 
 def _selector(
-    section: str, given: dict[str, str], recipe: type[Config], fixed: dict[str, Any], combinations: list[Combination]
+    section: str, given: dict[str, str], reader: CellReader, first_cell: Flat, axes: Collection[str]
 ) -> dict[str, str]:
-    """Axis values, spelled as the cells spell them."""
-    given, axes = {axis.casefold(): value for axis, value in given.items()}, combinations[0].axes
-    phase = {PHASE: given.pop(PHASE).casefold()} if PHASE in given and "finetune" in recipe.model_fields else {}
-    if phase and phase[PHASE] not in EVERY_PHASE:
-        raise InputError(f"{section}: the phases are {', '.join(EVERY_PHASE)}.")
+    """Returns axis values, spelled as the cells spell them."""
+    given, phases = {axis.casefold(): value for axis, value in given.items()}, reader.recipe.phases
+    phase = {PHASE: given.pop(PHASE).casefold()} if PHASE in given and phases else {}
+    if phase and phase[PHASE] not in phases:
+        raise InputError(f"{section}: the phases are {', '.join(phases)}.")
     if strangers := [axis for axis in given if axis not in axes]:
         raise InputError(f"{section}: {strangers[0]} is not an axis of the grid ({', '.join(axes)}).")
     if not given:
         return phase
-    config = validate(recipe, fixed | {axis: setting_of(combinations[0].config, axis) for axis in axes} | given)
-    return {axis: value_text(setting_of(config, axis)) for axis in given} | phase
+    config = reader.read(first_cell | given)
+    return {axis: value_text(reader.value(config, axis)) for axis in given} | phase

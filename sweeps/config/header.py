@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from asc.schema import Count, Positive, Settings, folded
 from asc.settings import Acceleration, SyntheticSettings
+from sweeps.recipes.registry import RECIPES
 
 # Each seed of a pack needs its own stream, and torch has 32 per GPU.
 MAX_PACK = 32
@@ -15,6 +16,12 @@ MAX_PACK = 32
 def _named_ways(given: object) -> object:
     ways = given if isinstance(given, list | tuple) else [given]
     return [folded(str(way)) for way in ways]
+
+
+def _recipe_name(given: str) -> str:
+    if name := {folded(name): name for name in RECIPES}.get(folded(given)):
+        return name
+    raise ValueError(f"recipe cannot be {given!r}: it should be {' or '.join(RECIPES)}")
 
 
 Accelerations = Annotated[tuple[Acceleration, ...], Field(min_length=1), BeforeValidator(_named_ways)]
@@ -43,7 +50,7 @@ class Header(Settings):
 
     # macOS writes an accented letter as two characters.
     name: Annotated[str, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
-    recipe: Literal["adaptation", "semi-supervised"] = "adaptation"
+    recipe: Annotated[str, AfterValidator(_recipe_name)] = "adaptation"
     synthetic: SyntheticSettings | None = None
     resources: Resources = Resources()
     baseline: dict[str, str] = Field(default_factory=dict)

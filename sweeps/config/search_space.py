@@ -9,12 +9,16 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from asc.errors import InputError
-from asc.schema import Count, Settings, folded
-from asc.settings import Objective
+from asc.evaluation.registry import RULES
+from asc.evaluation.rules import SelectionRule
+from asc.plugins import Choice
+from asc.schema import Count, Settings, folded, is_reference
+from sweeps.config.cells import CellReader
 from sweeps.config.combination import Combination
+from sweeps.config.effects import Case
 from sweeps.config.studyfile import take_section
-from sweeps.config.validation import require_setting, setting_of, validate, value_text
-from sweeps.recipes.base import Config, Context
+from sweeps.config.validation import validate, value_text
+from sweeps.recipes.base import Context
 
 MAX_BUDGET = 10_000
 DEFAULT_BUDGET = 20
@@ -27,7 +31,7 @@ Values = dict[str, Any]
 
 class SearchSettings(Settings):
     sampler: Literal["optuna", "grid", "random"] = "optuna"
-    objective: Objective | None = None
+    objective: str | None = None
     budget: Annotated[int, Field(ge=1, le=MAX_BUDGET)] | None = None
     batch: Annotated[int, Field(ge=1, le=MAX_BUDGET)] = 4
     seeds: Annotated[int, Field(ge=1, le=1_000)] = 3
@@ -45,7 +49,7 @@ class Range:
     choices: tuple[Any, ...] = ()
 
     def at(self, share: float) -> Any:
-        """The value this far along, from 0 to 1."""
+        """Returns the value that lies this far along the range, from 0 to 1."""
         if self.choices:
             return self.choices[min(int(share * len(self.choices)), len(self.choices) - 1)]
         if self.log:
@@ -54,13 +58,13 @@ class Range:
         return self.tidy(self.low - self.whole / 2 + share * (self.high - self.low + self.whole))
 
     def tidy(self, value: float) -> float:
-        """Short enough for a label, yet fine enough for a narrow range."""
+        """Rounds a value to be short enough for a label, yet fine enough for a narrow range."""
         digits = DIGITS + max(0, math.floor(math.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low))))
         bounded = min(max(round(value) if self.whole else float(f"{value:.{digits}g}"), self.low), self.high)
         return int(bounded) if self.whole else bounded
 
     def steps(self, points: int) -> list[Any]:
-        """For a grid: every choice, every whole number of a plain range, or evenly spaced points."""
+        """Returns a grid's values: every choice, every whole number of a plain range, or evenly spaced points."""
         if self.choices:
             return list(self.choices)
         if self.whole and not self.log and self.high - self.low < MAX_BUDGET:
@@ -75,21 +79,22 @@ class Range:
 @dataclass(frozen=True)
 class Search:
     settings: SearchSettings
-    objective: Objective
+    objective: Choice[SelectionRule]
     space: dict[str, Range]
-    recipe: type[Config]
+    reader: CellReader = field(compare=False)
     fixed: dict[str, Any] = field(compare=False)
     header: dict[str, Any] = field(compare=False)
     """These two are the study's other settings, as it gave them."""
 
     def combination(self, values: Mapping[str, Any]) -> Combination:
-        config = validate(self.recipe, self.fixed | dict(values))
-        return Combination({name: value_text(setting_of(config, name)) for name in self.space}, config)
+        config = self.reader.read(self.fixed | dict(values))
+        return Combination({name: value_text(self.reader.value(config, name)) for name in self.space}, config)
 
     @property
-    def corners(self) -> list[Combination]:
-        """Each setting at its ends, with the others as the study has them."""
-        return [self.combination({name: end}) for name, own in self.space.items() for end in own.ends]
+    def cases(self) -> list[Case]:
+        """The cells that have one setting at an end of its range, and the others as the study has them."""
+        corners = (self.fixed | {name: end} for name, searched in self.space.items() for end in searched.ends)
+        return [Case(settings, self.reader.read(settings)) for settings in corners]
 
     @property
     def grid_size(self) -> int:
@@ -116,22 +121,22 @@ class Search:
 
 
 def read_search(
-    given: dict[str, Any], recipe: type[Config], fixed: dict[str, Any], header: dict[str, Any], seeds: list[int]
+    given: dict[str, Any], reader: CellReader, fixed: dict[str, Any], header: dict[str, Any], seeds: list[int]
 ) -> Search:
+    """Reads the section `search`, and takes the objective's settings out of `fixed`."""
     ranges = take_section(given, "space")
     if not ranges or "space" in given:
         raise InputError("search.space needs a setting and its range, such as `model.rho: {integer: [0, 12]}`.")
-    _refuse_test_scores(str(given.get("objective", "")), recipe)
     settings = validate(SearchSettings, given, "search.")
-    objective = settings.objective or recipe.objectives[0]
-    if objective not in recipe.objectives:
-        raise InputError(f"search.objective: this recipe has {' and '.join(recipe.objectives)}, not {objective}.")
+    objective = _objective(settings.objective or reader.recipe.objectives[0], reader, fixed)
+    if settings.objective:
+        settings = settings.model_copy(update={"objective": objective.name})
     space: dict[str, Range] = {}
     for key, bounds in ranges.items():
-        name, own = _range(key, bounds, recipe, fixed)
+        name, own = _range(key, bounds, reader, fixed)
         if space.setdefault(name, own) is not own:
             raise InputError(f"search.space gives {name} two ranges.")
-    search = Search(settings, objective, space, recipe, dict(fixed), header)
+    search = Search(settings, objective, space, reader, dict(fixed), header)
     if search.budget > MAX_BUDGET:
         raise InputError(
             f"The search's grid has {search.grid_size:,} points. Set search.budget to {MAX_BUDGET:,} or less."
@@ -142,18 +147,27 @@ def read_search(
     return search
 
 
-def _refuse_test_scores(objective: str, recipe: type[Config]) -> None:
-    if re.search(r"test|target|^\dacc|^(macro)?accuracy$", folded(objective)):
+def _objective(given: str, reader: CellReader, fixed: dict[str, Any]) -> Choice[SelectionRule]:
+    name, bundled = RULES.spelled(given), reader.recipe.objectives
+    if name is None and re.search(r"test|target|^\dacc|^(macro)?accuracy$", folded(given)):
         raise InputError(
-            f"search.objective {objective} would read test labels, and the winner's test score would then mean "
-            f"nothing. Choose from {', '.join(recipe.objectives)}."
+            f"search.objective {given} would read test labels, and the winner's test score would then mean "
+            f"nothing. Choose from {', '.join(bundled)}."
         )
+    if name is None or not (name in bundled or is_reference(name)):
+        raise InputError(f"search.objective: this recipe has {' and '.join(bundled)}, not {name or given}.")
+    rule, values = reader.choose(RULES, name, fixed)
+    if rule.plugin_class.on_target and reader.recipe.data_role != "devices":
+        raise InputError(f"search.objective: {name} scores target devices, which this recipe does not have.")
+    for setting in values:
+        fixed.pop(setting, None)
+    return rule
 
 
-def _range(key: str, given: Any, recipe: type[Config], fixed: dict[str, Any]) -> tuple[str, Range]:
+def _range(key: str, given: Any, reader: CellReader, fixed: dict[str, Any]) -> tuple[str, Range]:
     name, _, last = key.rpartition(".")
     kind = KINDS.get(folded(last))
-    require_setting(recipe, name if kind or _is_setting(recipe, name) else key, "search.space")
+    reader.vocabulary.require(name if kind or name in reader.vocabulary else key, "search.space")
     if kind is None:
         raise InputError(
             f"search.space.{key}: give the range as {{uniform: [low, high]}}, log_uniform, integer, or "
@@ -175,27 +189,18 @@ def _range(key: str, given: Any, recipe: type[Config], fixed: dict[str, Any]) ->
     if low >= high or (kind == "log_uniform" and low <= 0) or (kind == "integer" and (low % 1 or high % 1)):
         extra = {"log_uniform": " and above 0", "integer": ", and both whole numbers"}.get(kind, "")
         raise InputError(f"search.space.{key} cannot be [{low:g}, {high:g}]: low should be below high{extra}.")
-    sample = setting_of(validate(recipe, fixed | {name: given[0]}), name)
+    sample = reader.value(reader.read(fixed | {name: given[0]}), name)
     if isinstance(sample, bool) or not isinstance(sample, int | float):
         raise InputError(f"search.space: {name} is not a number. Give it {{choice: [values]}}.")
     whole = kind == "integer" or (isinstance(sample, int) and ".options." not in name)
     return name, Range(low, high, kind == "log_uniform", whole)
 
 
-def _is_setting(recipe: type[Config], name: str) -> bool:
-    try:
-        require_setting(recipe, name, "")
-    except InputError:
-        return False
-    return True
-
-
 def _check_effects(search: Search) -> None:
     def stages(values: Values) -> object:
         config = search.combination(values).config
-        names = [*config.modules, *config.files.values()]
-        chain = list(config.chains(Context("fp32", dict(zip(names, names, strict=True)))).values())[-1]
-        if config.rule != "last" or "test" in chain[-2].spec.reads:
+        *_, chain = config.chains(Context("fp32")).values()
+        if config.selects or "test" in chain[-2].spec.reads:
             raise InputError("A search scores the weights that a training ends with. Leave out selection and TENT.")
         return chain
 

@@ -1,26 +1,35 @@
-"""What a study brings besides its corpus: modules, impulse responses and checkpoints. Each is named by its content."""
+"""What a study brings besides its corpus: modules, weights, impulse responses and any files that options name.
 
+Each is named by its content, and workers read only the store's copies.
+"""
+
+import os
 import shutil
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from asc.data.corpus import audio_files
 from asc.digest import digest, file_digest
 from asc.errors import InputError
-from asc.usercode import Sources, collect_sources, write_sources
-from sweeps.recipes.base import Config
-from trainables.store.folders import WEIGHTS, Store
+from asc.schema import NamesFile
+from asc.sources import Sources, find_sources, read_copy, read_sources, same_program, sources_key, write_sources
+from asc.usercode import provide
+from trainables.store.folders import WEIGHTS, Store, file_reference, imported_key
 
-MAX_RESPONSES = 10_000
+MAX_FOLDER_FILES = 10_000
 
 
 @dataclass(frozen=True)
 class UserFile:
+    """A checkpoint, or a folder of impulse responses."""
+
     path: Path
     files: dict[str, Path]
-    """By content, in the order of that."""
+    """Each file's path by its hash, sorted by hash."""
 
     @property
     def key(self) -> str:
@@ -31,35 +40,105 @@ class UserFile:
         refuse_changed([path for content, path in self.files.items() if file_digest(path) != content])
 
 
-@dataclass(frozen=True)
 class UserFiles:
-    code: dict[str, Sources]
-    """The source of each class that the study names."""
-    files: dict[str, UserFile]
-    """By the text that names them."""
+    """Finds a study's files as its settings name them, and lets this process use them."""
 
-    @cached_property
-    def keys(self) -> dict[str, str]:
-        return {name: digest(sources) for name, sources in self.code.items()} | {
-            name: upload.key for name, upload in self.files.items()
-        }
+    def __init__(self, study_folder: Path, store: Store | None = None) -> None:
+        """If the store holds a module that differs only in its comments, the study takes that copy."""
+        self._folders, self._store = [study_folder.resolve(), Path.cwd()], store
+        self._code: dict[str, Sources] = {}
+        self._named: dict[str, UserFile] = {}
+        self._option_files: dict[str, Path] = {}
+        self.paths: dict[str, Path] = {}
+        """Where each file was found, by the text that names it."""
+        self.code_key, self.key_of, self.option = cache(self._code_key), cache(self._key_of), cache(self._option)
 
     def responses(self, key: str) -> UserFile:
-        return next(upload for upload in self.files.values() if upload.key == key)
+        return self._named[key]
 
-    def store(self, store: Store) -> None:
-        """Workers read only these copies. Impulse responses reach them as features."""
-        for sources in self.code.values():
-            if not (folder := store.code(digest(sources))).exists():
-                with store.building(folder) as draft:
+    def copy_into(self, store: Store) -> None:
+        """Impulse responses are not copied, since they reach the workers as features."""
+        for key, sources in self._code.items():
+            if not store.code(key).exists():
+                with store.building(store.code(key)) as draft:
                     write_sources(sources, draft)
-            store.checked_code(folder.name)
-        for upload in (upload for upload in self.files.values() if not upload.path.is_dir()):
-            if not (folder := store.imported(upload.key)).exists():
+            store.checked_code(key)
+        for key, weights in ((key, named) for key, named in self._named.items() if named.path.is_file()):
+            if not store.imported(key).exists():
+                with store.building(store.imported(key)) as draft:
+                    shutil.copyfile(weights.path, draft / WEIGHTS)
+                    if file_digest(draft / WEIGHTS) not in weights.files:
+                        refuse_changed([weights.path])
+            store.checked_weights(key)
+        for reference, path in self._option_files.items():
+            if not (folder := store.imported(imported_key(reference))).exists():
                 with store.building(folder) as draft:
-                    shutil.copyfile(upload.path, draft / WEIGHTS)
-                    refuse_changed([upload.path] * (file_digest(draft / WEIGHTS) not in upload.files))
-            store.checked_weights(upload.key)
+                    (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft / path.name)
+                    if file_reference(draft / path.name) != reference:
+                        refuse_changed([path])
+            store.checked_file(reference)
+
+    def provide(self) -> None:
+        """Lets this process use the study's code and files, whatever becomes of a store that it has used since."""
+        for key, sources in self._code.items():
+            if not (folder := Path(_scratch().name) / key).exists():
+                write_sources(sources, folder)
+            provide(key, folder)
+        for reference, path in self._option_files.items():
+            provide(reference, path)
+
+    def _code_key(self, reference: str) -> str:
+        """Returns the key of the source that a `module:Class` consists of."""
+        sources = self._stored_equivalent(read_sources(find_sources(reference, self._folders)))
+        self._code[sources_key(sources)] = sources
+        self.provide()
+        return sources_key(sources)
+
+    def _stored_equivalent(self, sources: Sources) -> Sources:
+        if not self._store or self._store.code(sources_key(sources)).exists():
+            return sources
+        for folder in sorted(self._store.entries("code"), key=lambda folder: -folder.stat().st_mtime):
+            copy = read_copy(folder) if all((folder / name).exists() for name in sources) else {}
+            if sources_key(copy) == folder.name and same_program(copy, sources):
+                return copy
+        return sources
+
+    def _key_of(self, setting: str, marker: NamesFile, text: str) -> str:
+        """Returns the key of the file or folder that a setting of ours names."""
+        is_folder = marker.kind == "impulse responses"
+        path = next((path for path in self._places(text) if (path.is_dir() if is_folder else path.is_file())), None)
+        if path is None:
+            kind = "folder" if is_folder else "file"
+            raise InputError(f"{setting}: there is no {kind} {text!r} beside the study or in the working folder.")
+        files = audio_files(path) if is_folder else [path]
+        if not 0 < len(files) <= MAX_FOLDER_FILES:
+            raise InputError(
+                f"{setting}: {path} holds {len(files):,} audio files, and should hold 1 to {MAX_FOLDER_FILES:,}."
+            )
+        named = UserFile(path, dict(sorted((file_digest(file), file) for file in files)))
+        self._named[named.key], self.paths[text] = named, path
+        return named.key
+
+    def _option(self, text: str) -> str:
+        """Returns a reference if a text in the settings of a user's class names a file or a folder, else the text.
+
+        A word such as `relu` stays a word: a file's name must have a dot or a slash, and a folder's a slash.
+        """
+        places = self._places(text) if "/" in text or "." in text else []
+        existing = (path for path in places if os.path.lexists(path))
+        path = next((path for path in existing if path.is_file() or ("/" in text and path.is_dir())), None)
+        if path is None or not text.strip("./"):
+            return text
+        if path.is_dir() and next(islice(path.rglob("*"), MAX_FOLDER_FILES, None), None):
+            raise InputError(f"{text} is a folder of over {MAX_FOLDER_FILES:,} files, which is too much to copy.")
+        reference = file_reference(path)
+        self._option_files[reference] = self.paths[text] = path
+        provide(reference, path)
+        return reference
+
+    def _places(self, text: str) -> list[Path]:
+        # Links are not followed, since a model hub's cache links each file's name to a bare hash.
+        return [Path(os.path.abspath(folder / os.path.expanduser(text))) for folder in self._folders]  # noqa: PTH100, PTH111
 
 
 def refuse_changed(paths: Sequence[Path]) -> None:
@@ -67,24 +146,7 @@ def refuse_changed(paths: Sequence[Path]) -> None:
         raise InputError("These files changed while the run was using them. Run it again:", map(str, paths))
 
 
-def collect_user_files(configs: Sequence[Config], study_folder: Path) -> UserFiles:
-    folders = [study_folder, Path.cwd()]
-    modules = sorted({name for config in configs for name in config.modules})
-    named = sorted({item for config in configs for item in config.files.items()})
-    return UserFiles(
-        {name: collect_sources(name, folders) for name in modules},
-        {text: _upload(setting, text, folders) for setting, text in named},
-    )
-
-
-def _upload(setting: str, text: str, folders: list[Path]) -> UserFile:
-    is_folder = setting == "augment.impulse_responses"
-    places = [(folder / Path(text).expanduser()).resolve() for folder in folders]
-    path = next((place for place in places if (place.is_dir() if is_folder else place.is_file())), None)
-    if path is None:
-        kind = "folder" if is_folder else "file"
-        raise InputError(f"{setting}: there is no {kind} {text!r} beside the study or in the working folder.")
-    files = audio_files(path) if is_folder else [path]
-    if not 0 < len(files) <= MAX_RESPONSES:
-        raise InputError(f"{setting}: {path} holds {len(files):,} audio files, and should hold 1 to {MAX_RESPONSES:,}.")
-    return UserFile(path, dict(sorted((file_digest(file), file) for file in files)))
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    """Returns the folder from which this process imports users' code. It goes when the process ends."""
+    return tempfile.TemporaryDirectory(prefix="scenesweep-code-")

@@ -2,66 +2,49 @@
 
 import difflib
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from asc.errors import InputError
-from asc.schema import DERIVED, NULL_WORDS
-from sweeps.config.header import Header
-from sweeps.recipes.base import Config
-from sweeps.recipes.registry import RECIPES
+from asc.schema import DERIVED, is_null
 
+CANNOT_RUN = "The study cannot run:"
 Model = TypeVar("Model", bound=BaseModel)
-OPTION = re.compile(r"(model|adapt)\.options\.(\w+)")
 
 
-def validate(model: type[Model], settings: dict[str, Any], section: str = "") -> Model:
-    """`section` is where the model's settings lie in a study, if not at the top."""
-    nested: dict[str, Any] = {}
-    for key, value in ((model.defaults if issubclass(model, Config) else {}) | settings).items():
+def validate(model: type[Model], settings: dict[str, Any], section: str = "", **derived: Any) -> Model:
+    """Returns the model of these settings. `section` is where they lie in a study, if not at the top."""
+    nested, names = dict(derived), setting_names(model)
+    for key, value in settings.items():
         part, _, name = key.rpartition(".")
-        if (option := OPTION.fullmatch(key)) and option[1] in model.model_fields:
-            nested.setdefault(option[1], {}).setdefault("options", {})[option[2]] = value
-        elif key in setting_names(model):
+        if key in names:
             (nested.setdefault(part, {}) if part else nested)[name] = value
-        elif key not in model.model_fields:
-            raise InputError(unknown(key, model, section))
+        elif not any(name.startswith(f"{key}.") for name in names):
+            raise InputError(unknown(section + key, [section + name for name in names]))
         elif value == {}:
             nested.setdefault(key, {})
-        elif model.model_fields[key].default is None and str(value).casefold() in NULL_WORDS:
+        elif model.model_fields[key].default is None and is_null(value):
             nested.pop(key, None)
-        # `augment: none` must not pass for a section that keeps its defaults.
-        elif str(value).casefold() not in ("", "~", "null"):
-            example = min(name for name in setting_names(model) if name.startswith(f"{key}."))
-            raise InputError(f"{key} is a section. Set one of its settings, such as {example}.")
+        else:
+            require_empty_section(key, value, names)
     try:
         return model.model_validate(nested)
     except ValidationError as error:
-        raise InputError("The study cannot run:", _problems(error, model, section)) from None
+        raise InputError(CANNOT_RUN, _problems(error, model, section)) from None
 
 
-def require_setting(recipe: type[Config], name: str, where: str) -> None:
-    """For a name that is to vary between cells."""
-    if name in setting_names(recipe) or ((option := OPTION.fullmatch(name)) and option[1] in recipe.model_fields):
-        return
-    if name == "seeds" or name in setting_names(Header):
-        raise InputError(f"{where}: {name} holds for the whole study and cannot be an axis.")
-    raise InputError(unknown(name, recipe))
-
-
-def setting_of(config: Config, name: str) -> Any:
-    value: Any = config
-    for part in name.split("."):
-        value = dict(value).get(part)
-    return value
+def require_empty_section(section: str, value: object, names: Iterable[str]) -> None:
+    """Refuses a single value in the place of a section. `augment: none` must not pass for the section's defaults."""
+    if value != {} and str(value).casefold() not in ("", "~", "null"):
+        example = min(name for name in names if name.startswith(f"{section}."))
+        raise InputError(f"{section} is a section. Set one of its settings, such as {example}.")
 
 
 def value_text(value: object) -> str:
-    """One spelling for each value, so that `1e-4` and `0.0001` name the same cell."""
+    """Returns one spelling for each value, so that `1e-4` and `0.0001` name the same cell."""
     if isinstance(value, tuple | list):
         return " ".join(map(value_text, value))
     if isinstance(value, str):
@@ -92,16 +75,11 @@ def setting_names(model: type[BaseModel]) -> frozenset[str]:
     return frozenset(names)
 
 
-def unknown(key: str, model: type[BaseModel], section: str = "") -> str:
-    if owners := [name for name, recipe in RECIPES.items() if key in setting_names(recipe) and not section]:
-        return f"{key} is a setting of the {owners[0]} recipe, and this study has another."
-    known = sorted(
-        setting_names(model) | (set() if section else {*setting_names(Header), "seeds", "grid", "cells", "search"})
-    )
-    nearest = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(
-        key, known, n=1, cutoff=0
-    )
-    return f"Unknown setting {section}{key}. Did you mean {' or '.join(section + name for name in nearest)}?"
+def unknown(key: str, known: Collection[str]) -> str:
+    """Returns the message for a name that is no setting."""
+    endings = sorted(name for name in known if name.endswith(f".{key}"))
+    nearest = endings or difflib.get_close_matches(key, sorted(known), n=1, cutoff=0)
+    return f"Unknown setting {key}. Did you mean {' or '.join(nearest)}?" if nearest else f"Unknown setting {key}."
 
 
 def _problems(error: ValidationError, model: type[BaseModel], section: str) -> Iterator[str]:

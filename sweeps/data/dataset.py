@@ -44,7 +44,7 @@ class Dataset:
 
     @cached_property
     def rows(self) -> dict[str, Clip]:
-        """They follow content, so a renamed or reordered corpus keeps its features."""
+        """The clip of each row. The rows follow content, so a renamed or reordered corpus keeps its features."""
         return {self._row_name(clip): clip for clip in sorted(self.corpus.clips, key=self._row_name)}
 
     @cached_property
@@ -95,12 +95,12 @@ class Dataset:
     @cached_property
     def features_key(self) -> str:
         request = self.request
-        variant = [self._trained_parts, request.correction and request.correction.model_dump(), request.responses]
+        variant = [self._trained_parts, request.correction and request.correction.hashed(), request.responses]
         given = variant if request.correction or request.responses else []
-        return digest(FEATURES_VERSION, request.features.model_dump(mode="json"), list(self.rows), *given)
+        return digest(FEATURES_VERSION, request.features.hashed(), list(self.rows), *given)
 
     def prepare(self, store: Store, display: Display, require_unchanged: Callable[[], None]) -> None:
-        """Put the features and indices into the store, if it lacks them."""
+        """Puts the features and indices into the store, if it lacks them."""
         features, dataset = store.features(self.features_key), store.dataset(self.keys.dataset)
         _drop_if_damaged(features, _load_arrays, store, display)
         _drop_if_damaged(dataset, _load_indices, store, display)
@@ -159,7 +159,7 @@ class Dataset:
 
     @property
     def _unlabelled(self) -> list[Clip]:
-        """Those that can get pseudo-labels."""
+        """The clips that can get pseudo-labels."""
         return [
             clip for name in self.split.seen_targets for clip in self.split.train[name] if self.request.role == "scenes"
         ]

@@ -34,16 +34,16 @@ class Corpora:
     def of(study: Study, data: Path | None, pretraining: Path | None, workspace: Workspace) -> "Corpora":
         from asc.data.synthetic import SCENE_LIST, VERSION
 
-        adapts, settings = study.header.recipe == "adaptation", study.header.synthetic
-        if pretraining and adapts:
-            raise InputError(
-                "--pretrain-data is for the semi-supervised recipe. Adaptation pretrains on its source device."
-            )
+        recipe, settings = study.recipe, study.header.synthetic
+        if pretraining and not recipe.has_pretraining_corpus:
+            raise InputError(f"The {study.header.recipe} recipe takes no --pretrain-data: it pretrains on --data.")
         if data or pretraining or not settings:
             return Corpora(data, pretraining)
-        key = digest(VERSION, settings.model_dump(), *[study.header.recipe] * (not adapts))
-        folder = workspace.store.corpus(key)
-        return Corpora(folder, None, key) if adapts else Corpora(folder / SCENE_LIST, folder, key)
+        if not recipe.has_pretraining_corpus:
+            key = digest(VERSION, settings.hashed())
+            return Corpora(workspace.store.corpus(key), None, key)
+        key = digest(VERSION, settings.hashed(), study.header.recipe)
+        return Corpora(workspace.store.corpus(key) / SCENE_LIST, workspace.store.corpus(key), key)
 
     def require(self, study: Study) -> None:
         if self.data is None:
@@ -67,7 +67,7 @@ class Corpora:
 
 
 class Datasets:
-    """Each is worked out when a stage first asks for it."""
+    """A study's datasets. Each is worked out when a stage first asks for it."""
 
     def __init__(self, study: Study, corpora: Corpora, workspace: Workspace, display: Display) -> None:
         self.study, self.corpora, self.workspace, self.display = study, corpora, workspace, display

@@ -3,40 +3,40 @@
 The needs are lower bounds, so that nothing is refused that would have fitted.
 """
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
 from asc.errors import InputError
-from asc.models.shapes import MAX_PARAMETERS
-from asc.settings import FeatureSettings, ModelSettings
+from asc.models.building import Blueprint
+from asc.settings import FeatureSettings, Schedule
 from sweeps.data.dataset import Dataset
 from sweeps.graph import Stage, Template, templates_of
 from trainables.specs import TRAININGS, AdaptSpec, EvaluateSpec, FinetuneSpec, PretrainSpec, Spec
 
+MAX_PARAMETERS = 500_000_000
+ONE_PASS = Schedule(batch=1, epochs=1)
 FLOAT_BYTES = 4
 # The weights, their gradients and an optimiser's average.
 COPIES_IN_TRAINING = 3
 # None of our networks keeps more than this for its backward pass, per input value and at a width of 1.
 MOST_BYTES_PER_VALUE = 3_000
-USUAL_CLIP_VALUES = 100_000
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def require_within_limit(templates: Iterable[Template], classes_of: Callable[[Template], int]) -> None:
-    """Only unusual sizes are counted, since counting loads torch."""
-    for template in templates:
-        model, features = template.spec.model, template.spec.features
-        critic_hidden = template.spec.adapt.critic_hidden if isinstance(template.spec, AdaptSpec) else 0
-        long_clips = features.bands * features.frames > USUAL_CLIP_VALUES
-        if model.width > 2 or max(model.hidden, critic_hidden) > 1_024 or long_clips:
-            parameters = sum(_parameters(template.spec, classes_of(template)))
-            if parameters > MAX_PARAMETERS:
-                raise InputError(
-                    f"{model.name} would train {parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. Lower "
-                    "model.width, model.hidden, adapt.critic_hidden or the size of a clip."
-                )
+    for template in (template for template in templates if template.spec.kind in TRAININGS):
+        require_few_enough(template.spec, sum(_parameters(template.spec, classes_of(template))))
+
+
+def require_few_enough(spec: Spec, parameters: int) -> None:
+    if parameters > MAX_PARAMETERS:
+        raise InputError(
+            f"{spec.model['name']} would train {parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}. Lower "
+            "model.width, model.hidden, adapt.critic_hidden or the size of a clip."
+        )
 
 
 def stored_bytes(stages: Sequence[Stage], dataset_of: Callable[[Template], Dataset]) -> int:
@@ -45,9 +45,10 @@ def stored_bytes(stages: Sequence[Stage], dataset_of: Callable[[Template], Datas
     for template in templates_of(stages):
         spec, split = template.spec, dataset_of(template).split
         values = _parameters(spec, len(split.classes))[0] if spec.kind in TRAININGS else 0
-        predictions = (
-            spec.epochs if isinstance(spec, AdaptSpec) and spec.predict_each_epoch else isinstance(spec, EvaluateSpec)
-        )
+        if isinstance(spec, AdaptSpec) and spec.predict_each_epoch:
+            predictions = spec.epochs
+        else:
+            predictions = 1 if isinstance(spec, EvaluateSpec) else 0
         values += predictions * len(split.classes) * sum(map(len, split.test.values()))
         total += seeds[template.id] * values * FLOAT_BYTES
     return total
@@ -60,14 +61,17 @@ def require_memory(stages: Sequence[Stage], dataset_of: Callable[[Template], Dat
         spec, together = template.spec, min(workers, seeds[template.id])
         if not isinstance(spec, PretrainSpec | AdaptSpec | FinetuneSpec) or spec.model_code:
             continue
-        classes, batch = len(dataset_of(template).split.classes), _batch(spec)
+        classes, batch = (
+            len(dataset_of(template).split.classes),
+            spec.unlabelled_batch + (spec.schedule or ONE_PASS).batch,
+        )
         each = COPIES_IN_TRAINING * FLOAT_BYTES * sum(_parameters(spec, classes))
         values = batch * spec.features.bands * spec.features.frames
         # Measuring takes seconds, so it is left out where even the upper bound fits.
-        if together * (each + values * MOST_BYTES_PER_VALUE * max(1, spec.model.width)) > memory:
+        if together * (each + values * MOST_BYTES_PER_VALUE * max(1, spec.model.get("width", 1))) > memory:
             each += _activation_bytes(spec, classes, batch)
         if together * each > memory:
-            fewer = ", or raise resources.cpus to train fewer seeds at once" * (each <= memory)
+            fewer = ", or raise resources.cpus to train fewer seeds at once" if each <= memory else ""
             raise InputError(
                 f"The {spec.kind} stage needs at least {together * each / 1e9:,.1f} GB of memory for {together} at "
                 f"once, but this machine has {memory / 1e9:,.1f} GB. Lower the batch, model.width or the size of a "
@@ -82,38 +86,27 @@ def machine_memory() -> int:
     return min([psutil.virtual_memory().total, *([int(limit)] if limit.isdecimal() else [])])
 
 
-def _batch(spec: PretrainSpec | AdaptSpec | FinetuneSpec) -> int:
-    if isinstance(spec, FinetuneSpec):
-        return spec.finetune.batch * (1 + spec.consistency.ratio * (spec.consistency.weight is not None))
-    return spec.pretrain.batch if isinstance(spec, PretrainSpec) else spec.adapt.batch
-
-
 def _parameters(spec: Spec, classes: int) -> tuple[int, int]:
-    """Counts the network's parameters, and those of a critic's first layer. A user's are counted in its rehearsal."""
+    """Counts the parameters of a network of ours, and those that a method adds. The dry run counts a user's."""
     if spec.model_code:
         return 0, 0
-    parameters, embedding_size = _network_sizes(spec.model.model_dump_json(), spec.features, classes)
-    if not isinstance(spec, AdaptSpec) or spec.adaptation not in ("ADA", "CADA", "DANN"):
-        return parameters, 0
-    return parameters, embedding_size * (classes if spec.adaptation == "CADA" else 1) * spec.adapt.critic_hidden
+    parameters, embedding_size = _network_sizes(json.dumps(spec.model), spec.features, classes)
+    added = spec.method.plugin.extra_parameters(embedding_size, classes) if isinstance(spec, AdaptSpec) else 0
+    return parameters, added
 
 
 @cache
 def _network_sizes(model_json: str, features: FeatureSettings, classes: int) -> tuple[int, int]:
     import torch
 
-    from asc.models.building import build_network
-
     # On this device, tensors have a shape and take no memory.
     with torch.device("meta"):
-        network = build_network(ModelSettings.model_validate_json(model_json), features, classes)
+        network = Blueprint(json.loads(model_json)).build(features, classes)
     return sum(parameter.numel() for parameter in network.parameters()), network.embedding_size
 
 
 def _activation_bytes(spec: PretrainSpec | AdaptSpec | FinetuneSpec, classes: int, batch: int) -> int:
     import torch
-
-    from asc.models.building import build_network
 
     kept: dict[int, torch.UntypedStorage] = {}
 
@@ -122,7 +115,7 @@ def _activation_bytes(spec: PretrainSpec | AdaptSpec | FinetuneSpec, classes: in
         return tensor
 
     with torch.device("meta"), torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        network = build_network(spec.model, spec.features, classes)
+        network = spec.blueprint.build(spec.features, classes)
         clips = torch.zeros(batch, 1, spec.features.bands, spec.features.frames)
         network(clips, torch.ones(batch, *network.mask_shape, dtype=torch.bool))
     weights = {id(parameter.untyped_storage()) for parameter in network.parameters()}

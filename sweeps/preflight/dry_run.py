@@ -1,71 +1,79 @@
-"""Tries users' modules and checkpoints on blank clips, so that a mistake is reported once and not by every seed."""
+"""Tries the stages that have a user's code or checkpoint, so that a mistake is reported once and before any work."""
 
+import contextlib
+import tempfile
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from asc.digest import digest
 from asc.errors import InputError
-from asc.methods.catalogue import adaptation_entry
-from asc.models.shapes import MAX_PARAMETERS
+from asc.usercode import describe_error
+from sweeps.config.user_files import UserFiles
 from sweeps.graph import Template
-from trainables.specs import AdaptSpec, FinetuneSpec, Spec
-from trainables.store.folders import WEIGHTS, Store
+from sweeps.preflight.capacity import require_few_enough
+from trainables.specs import Member, Spec
+from trainables.store.folders import Store
+from trainables.store.scratch import scratch_store
+
+SMALL_BATCH = 2
 
 
-def needs_rehearsal(spec: Spec) -> bool:
-    checkpoint = isinstance(spec, FinetuneSpec) and spec.finetune.checkpoint
-    return bool(spec.model_code or checkpoint or (isinstance(spec, AdaptSpec) and spec.method_code))
+def dry_run(
+    templates: Iterable[Template], classes_of: Callable[[Template], int], files: UserFiles, store: Store | None = None
+) -> None:
+    """`store` already holds the copies of the user's files. Without one, they are copied for the dry run alone."""
+    doubtful = [template for template in templates if template.spec.users_choices or template.spec.checkpoint]
+    if not doubtful:
+        return
+    # A worker has a working folder of its own too, so a relative path that no setting names must fail here.
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        scratch = scratch_store(Path(folder), store) if store else Store(Path(folder))
+        if not store:
+            files.copy_into(scratch)
+        try:
+            for template in doubtful:
+                _tried(template, classes_of, scratch)
+        finally:
+            files.provide()
 
 
-def dry_run(templates: Iterable[Template], classes_of: Callable[[Template], int], store: Store) -> None:
-    distinct = {}
-    for template in (template for template in templates if needs_rehearsal(template.spec)):
-        described = template.spec.model_dump(
-            mode="json",
-            include={
-                "features": True,
-                "model": True,
-                "adaptation": True,
-                "adapt": {"options"},
-                "finetune": {"checkpoint"},
-            },
-        )
-        distinct[digest(described)] = template
-    for template in distinct.values():
-        _rehearse(template.spec, classes_of(template), store)
+def _tried(template: Template, classes_of: Callable[[Template], int], store: Store) -> str:
+    """Tries a stage and those before it, unless their like were tried, and returns its key in the scratch store."""
+    spec, classes = template.spec, classes_of(template)
+    parent = _tried(template.parent, classes_of, store) if template.parent else None
+    small = _in_fp32(spec.shortened(1, SMALL_BATCH))
+    member = Member(key=digest(_without_rates(small), classes, parent), seed=0, parent=parent)
+    if not store.stage(member.key).exists():
+        try:
+            _try(small, member, classes, store)
+        except InputError:
+            # A loss may need a batch of its real size.
+            _try(_in_fp32(spec.shortened(1)), member, classes, store)
+    return member.key
 
 
-def _rehearse(spec: Spec, classes: int, store: Store) -> None:
-    import torch
-    from safetensors.torch import load_file
+def _try(spec: Spec, member: Member, classes: int, store: Store) -> None:
+    from asc.models.size import count_parameters
+    from trainables.trial_run import try_stage
 
-    from asc.methods.adaptation.joint import joint_loss, make_method
-    from asc.models.building import build_network
-    from asc.models.network import batch_norms
-    from asc.models.weights import transfer
-    from asc.usercode import load_object
-
-    name = spec.model.name
     try:
-        model = build_network(
-            spec.model, spec.features, classes, store.code(spec.model_code) if spec.model_code else None
-        )
-        if (parameters := sum(parameter.numel() for parameter in model.parameters())) > MAX_PARAMETERS:
-            raise InputError(f"{name} has {parameters:,} parameters, and the limit is {MAX_PARAMETERS:,}.")
-        if isinstance(spec, FinetuneSpec) and spec.finetune.checkpoint:
-            name = "finetune.checkpoint, which must be a safetensors file,"
-            transfer(model, load_file(store.imported(spec.finetune.checkpoint) / WEIGHTS))
-        if isinstance(spec, AdaptSpec) and adaptation_entry(spec.adaptation).per_domain:
-            norms = batch_norms(model).values()
-            if not norms or not all(norm.affine and norm.track_running_stats for norm in norms):
-                raise InputError(
-                    f"{spec.adaptation} needs batch-norm layers with scales and running statistics, which {name} lacks."
-                )
-        if isinstance(spec, AdaptSpec) and spec.method_code:
-            name = spec.adaptation
-            method = make_method(load_object(name, store.code(spec.method_code)), model, spec.adapt)
-            x, keep = torch.zeros(2, 1, spec.features.bands, spec.features.frames), torch.ones(4, *model.mask_shape)
-            joint_loss(method, model, x, torch.tensor([0, 1]), x, keep, torch.tensor(0.0)).backward()
-    except InputError:
-        raise
+        if spec.model_code and not member.parent:
+            require_few_enough(spec, count_parameters(spec.blueprint.build(spec.features, classes)))
+        try_stage(store, spec, member, classes)
     except (Exception, SystemExit) as error:
-        raise InputError(f"{name} does not work: {type(error).__name__}: {error}") from error
+        suspects = [choice.name for choice in spec.users_choices]
+        if spec.checkpoint:
+            suspects.append(f"{spec.kind}.checkpoint, which must be a safetensors file")
+        raise InputError(
+            f"The {spec.kind} stage does not work with {' and '.join(dict.fromkeys(suspects)) or 'these settings'}:",
+            [describe_error(error)],
+        ) from error
+
+
+def _in_fp32(spec: Spec) -> Spec:
+    """Emulated on a CPU, bf16 would be slow."""
+    return spec.model_copy(update={"precision": "fp32"}) if "precision" in type(spec).model_fields else spec
+
+
+def _without_rates(spec: Spec) -> object:
+    return spec.model_dump(mode="json", exclude={str(spec.kind): {"lr"}})

@@ -2,10 +2,10 @@
 
 from asc.data.splits.protocol import Split
 from asc.errors import InputError
-from asc.methods.catalogue import CONSISTENCY, adaptation_entry
+from asc.evaluation.rules import SelectionRule
+from asc.plugins import Choice
 from sweeps.data.dataset import Dataset
 from trainables.specs import (
-    VALIDATION_PARTS,
     AdaptSpec,
     EvaluateSpec,
     FinetuneSpec,
@@ -19,7 +19,8 @@ from trainables.specs import (
 def check_sizes(spec: Spec, dataset: Dataset) -> None:
     split = dataset.split
     labelled, unlabelled = len(dataset.labelled), sum(len(split.train[device]) for device in split.seen_targets)
-    if not unlabelled and (spec.treatment.normalization != "none" or isinstance(spec, AdaptSpec)):
+    adapts_to_target = isinstance(spec, AdaptSpec) and spec.method.plugin_class.reads_target
+    if not unlabelled and (spec.treatment.uses_statistics or adapts_to_target):
         raise InputError(
             f"No target device ({', '.join(split.unseen)}) has training clips, which normalization and adaptation need."
         )
@@ -28,26 +29,25 @@ def check_sizes(spec: Spec, dataset: Dataset) -> None:
             _fits("pretrain.batch", spec.pretrain.batch, labelled, "source" if split.test else "pretraining")
             if spec.pretrain.needs_validation and not split.validation[split.source]:
                 raise InputError("data.holdout leaves no source clip to validate on. Raise it.")
-            if spec.augment.modulation and not dataset.pairs:
-                raise InputError(
-                    f"augment.modulation needs parallel clips: one sound on device {dataset.main_device} and on "
-                    "another. --pretrain-data has none, so set augment.modulation to false."
-                )
+            for augmentation in spec.augmentations:
+                if augmentation.plugin_class.needs_parallel_clips and not dataset.pairs:
+                    raise InputError(
+                        f"augment.{augmentation.name} needs parallel clips: one sound on device {dataset.main_device} "
+                        f"and on another. --pretrain-data has none, so set augment.{augmentation.name} to false."
+                    )
         case AdaptSpec():
             _check_adaptation(spec, labelled, unlabelled)
         case FinetuneSpec():
             _fits("finetune.batch", spec.finetune.batch, labelled, "labelled")
-            if spec.method in CONSISTENCY:
-                needed = spec.consistency.ratio * spec.finetune.batch
-                _fits("consistency.ratio × finetune.batch", needed, unlabelled, "unlabelled")
+            _fits("consistency.ratio × finetune.batch", spec.unlabelled_batch, unlabelled, "unlabelled")
         case PseudoLabelSpec() if not unlabelled:
             raise InputError(
                 "No training clip is unlabelled, so none can be pseudo-labelled. Set semi_supervised to none."
             )
         case ValidateSpec():
-            _check_rule("search.objective", spec.objective, split)
-        case EvaluateSpec() if spec.selection not in (None, "last"):
-            _check_rule("selection", str(spec.selection), split)
+            _check_rule("search.objective", spec.rule, split)
+        case EvaluateSpec() if spec.rule:
+            _check_rule("selection", spec.rule, split)
 
 
 def _fits(setting: str, batch: int, clips: int, kind: str) -> None:
@@ -56,25 +56,20 @@ def _fits(setting: str, batch: int, clips: int, kind: str) -> None:
 
 
 def _check_adaptation(spec: AdaptSpec, source: int, target: int) -> None:
-    entry, settings = adaptation_entry(spec.adaptation), spec.adapt
-    if not entry.per_domain:
-        _fits("adapt.batch", settings.batch, source, "source")
-        _fits("adapt.batch", settings.batch, target, "target")
-    iterations = source // settings.batch * settings.epochs
-    if "warmup" in entry.settings and iterations <= settings.warmup + settings.critic_steps:
-        raise InputError(
-            f"adapt.epochs gives {iterations} iterations, which end before the extractor's first update (adapt.warmup "
-            f"is {settings.warmup}), so nothing would be adapted. Lower adapt.warmup or raise adapt.epochs."
-        )
+    if spec.schedule:
+        _fits("adapt.batch", spec.schedule.batch, source, "source")
+        _fits("adapt.batch", spec.unlabelled_batch, target, "target")
+    if problem := spec.method.plugin.clips_problem(source):
+        raise InputError(problem)
 
 
-def _check_rule(setting: str, rule: str, split: Split) -> None:
-    on_target = rule in VALIDATION_PARTS
+def _check_rule(setting: str, rule: Choice[SelectionRule], split: Split) -> None:
+    on_target = rule.plugin_class.on_target
     clips = sum(map(len, split.held_out.values())) if on_target else len(split.validation[split.source])
     if clips < 2:
         domain = "target" if on_target else "source"
         raise InputError(
-            f"{setting} {rule} needs {domain} validation clips, and there are {clips}. Raise data.holdout."
+            f"{setting} {rule.name} needs {domain} validation clips, and there are {clips}. Raise data.holdout."
         )
-    if rule == "oracle" and not set(split.oracle.values()) & set(split.classes):
-        raise InputError(f"{setting} oracle needs the labels of target validation clips, and they have none.")
+    if rule.plugin_class.is_oracle() and not set(split.oracle.values()) & set(split.classes):
+        raise InputError(f"{setting} {rule.name} needs the labels of target validation clips, and they have none.")

@@ -1,32 +1,28 @@
-"""What the recipes share."""
+"""What the recipes share. A recipe is the class of a cell's settings, and turns them into the cell's stages."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, GetPydanticSchema, model_validator
+from pydantic_core import core_schema
 
 from analysis.results.design import Cell
+from asc.augment.registry import AUGMENTATIONS, CUSTOM_AUGMENTATIONS
 from asc.data.corpus import Role
 from asc.digest import digest
 from asc.errors import InputError
-from asc.models.shapes import receptive_facts, smallest_input
-from asc.schema import Settings, is_reference
-from asc.settings import (
-    AugmentSettings,
-    DataSettings,
-    FeatureSettings,
-    FrequencyNorm,
-    ModelSettings,
-    Objective,
-    Precision,
-    PretrainSettings,
-    SceneDataSettings,
-    Treatment,
-)
-from trainables.specs import Spec
+from asc.models.building import Blueprint
+from asc.models.registry import NETWORKS
+from asc.normalization.base import LayerNormalization, Normalization
+from asc.normalization.registry import NORMALIZATIONS
+from asc.normalization.treatment import Treatment
+from asc.plugins import Choice, Registry
+from asc.schema import DERIVED, Settings
+from asc.settings import DataSettings, FeatureSettings, Precision, PretrainSettings, SceneDataSettings
+from trainables.specs import PretrainSpec, Spec
 
 
 @dataclass(frozen=True)
@@ -42,15 +38,21 @@ class DataRequest:
 
     @cached_property
     def id(self) -> str:
-        variant = [self.role, self.correction and self.correction.model_dump(), self.responses]
+        variant = [self.role, self.correction and self.correction.hashed(), self.responses]
         given = [] if variant == ["devices", None, None] else variant
-        return digest(self.data.model_dump(mode="json"), self.features.model_dump(mode="json"), *given)
+        return digest(self.data.hashed(), self.features.hashed(), *given)
 
 
 @dataclass(frozen=True)
 class Link:
+    """One stage of a cell, before its data is known."""
+
     spec: Spec
     data: DataRequest
+
+
+Chains = dict[str | None, list[Link]]
+"""The stages of each phase, from the first training to the evaluation. A recipe with one phase calls it None."""
 
 
 @dataclass(frozen=True)
@@ -58,73 +60,133 @@ class Context:
     """What a cell's stages depend on beyond its own settings."""
 
     auto_precision: Precision
-    keys: Mapping[str, str]
-    """Of the content of each module, folder and checkpoint that the study names."""
     selects: bool = False
     """Whether some cell chooses among the epochs of this cell's training."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A setting whose value chooses a plug-in."""
+
+    setting: str
+    registry: Registry[Any]
+    default: str
+    off: str | None = None
+    """The value that chooses no plug-in, if there is one."""
+
+
+@dataclass(frozen=True)
+class Plugins:
+    """The plug-ins of one cell."""
+
+    choices: Mapping[str, Choice[Any]]
+    """Each plug-in, by the setting that chose it or switched it on."""
+    values: Mapping[str, Any]
+    """Those settings and the plug-ins' own, by dotted name. A file is named as the study names it."""
+    unused: Mapping[str, Any]
+    """The settings that the study gives this cell, and that only other plug-ins have."""
+    file_keys: Mapping[str, str]
+    """What stands for each of the cell's files in a stage, by the text that names the file."""
+
+
+SHARED_CHECKPOINT = "Seeds that start from a checkpoint all share it, so their claims cover that checkpoint alone."
+NETWORK = Slot("model.name", NETWORKS, "kaggle")
+NORMALIZATION = Slot("normalization", NORMALIZATIONS, "none")
+CUSTOM_AUGMENTATION = Slot("augment.custom", CUSTOM_AUGMENTATIONS, "none", off="none")
 
 
 class Config(Settings):
     """The settings of one cell. Any of them can be an axis of the grid."""
 
+    slots: ClassVar[tuple[Slot, ...]] = (NETWORK, NORMALIZATION, CUSTOM_AUGMENTATION)
     defaults: ClassVar[dict[str, Any]] = {}
-    """By dotted name, where the recipe's differ from those of a section."""
+    """The recipe's defaults by dotted name, where they differ from those of a section or a plug-in."""
+    data_role: ClassVar[Role]
+    """How the corpus of `--data` is read and split."""
+    has_pretraining_corpus: ClassVar[bool] = False
+    """Whether it pretrains on `--pretrain-data`."""
+    phases: ClassVar[tuple[str, ...]] = ()
+    """The results that one combination of settings can have, if it has more than one."""
     metric: ClassVar[str] = "accuracy"
-    objectives: ClassVar[tuple[Objective, ...]]
-    """What a search may maximise, the default first."""
+    objectives: ClassVar[tuple[str, ...]]
+    """The bundled rules that a search may use, the default first."""
 
+    plugins: Annotated[Plugins, GetPydanticSchema(lambda *_: core_schema.any_schema()), Field(exclude=True), DERIVED]
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` takes bf16 where the hardware has it, and a study keeps to what its first training took."""
     features: FeatureSettings = FeatureSettings()
-    model: ModelSettings = ModelSettings()
     pretrain: PretrainSettings = PretrainSettings()
-    augment: AugmentSettings = AugmentSettings()
 
     @abstractmethod
-    def chains(self, context: Context) -> dict[str | None, list[Link]]:
-        """By phase, the stages from the first training to the evaluation."""
+    def chains(self, context: Context) -> Chains: ...
 
     @abstractmethod
     def describe(self) -> Cell:
-        """All of a cell but its aliases."""
+        """Returns the cell as the analysis knows it, but for its aliases."""
+
+    def why_unused(self, setting: str) -> str | None:
+        """Returns why this cell's stages have no use for a setting, if the recipe knows of a reason."""
+        return None
+
+    def as_control(self) -> Self | None:
+        """Returns the cell that this one is to be tested against if the study has it."""
+        return None
 
     @property
-    @abstractmethod
-    def frequency_norm(self) -> FrequencyNorm: ...
-
-    @property
-    def modules(self) -> list[str]:
-        """The user's classes that it names."""
-        return [self.model.name] * is_reference(self.model.name)
-
-    @property
-    def files(self) -> dict[str, str]:
-        """The user's files that it reads, by setting."""
-        return {"augment.impulse_responses": folder} if (folder := self.augment.impulse_responses) else {}
-
-    @property
-    def rule(self) -> str:
-        """How an epoch is chosen once its training has ended."""
-        return "last"
+    def selects(self) -> bool:
+        """Whether a rule chooses an epoch once its training has ended."""
+        return False
 
     @property
     def notes(self) -> list[str]:
         """What every table of its study must say."""
+        if self.pretrain.checkpoint and not self.why_unused("pretrain.checkpoint"):
+            return [SHARED_CHECKPOINT]
         return []
+
+    @property
+    def fingerprint(self) -> str:
+        """It is equal for cells that have the same stages, on any corpus and hardware."""
+        chains = self.chains(Context("fp32", self.selects)).items()
+        stages = [[phase, *((link.spec.model_dump_json(), link.data.id) for link in links)] for phase, links in chains]
+        return digest(self.precision, stages)
+
+    def dump(self) -> dict[str, Any]:
+        """Returns every setting of the cell, in full."""
+        return self.model_dump(mode="json") | dict(self.plugins.values)
+
+    @property
+    def network(self) -> Choice[Any]:
+        return self.plugins.choices[NETWORK.setting]
+
+    @property
+    def normalization(self) -> Choice[Normalization]:
+        return self.plugins.choices[NORMALIZATION.setting]
+
+    @property
+    def layer_norm(self) -> Choice[Normalization] | None:
+        """The normalisation, if it sits inside the network."""
+        return self.normalization if issubclass(self.normalization.plugin_class, LayerNormalization) else None
+
+    @property
+    def augmentations(self) -> list[Choice[Any]]:
+        registries = (AUGMENTATIONS, CUSTOM_AUGMENTATIONS)
+        return [choice for choice in self.plugins.choices.values() if choice.registry in registries]
 
     @model_validator(mode="after")
     def _network_fits(self) -> Self:
         self._check_input("features", self.features)
-        if self.frequency_norm != "none" and is_reference(self.model.name):
+        if self.layer_norm and not self.network.plugin_class.has_stages and self.layer_norm.plugin.stage_layers():
             raise ValueError(
-                f"normalization {self.frequency_norm} sits after each stage of a network, and the stages of "
-                f"{self.model.name} are not known. Put it into the network itself"
+                f"normalization {self.layer_norm.name} sits after each stage of a network, and the stages of "
+                f"{self.network.name} are not known. Put it into the network itself"
             )
         return self
 
     def _check_input(self, section: str, features: FeatureSettings) -> None:
         if problem := features.size_problem():
             raise InputError(f"{section}: {problem}")
-        bands, frames = smallest_input(self.model)
+        bands, frames = self.network.plugin.smallest_input()
         if features.bands < bands:
             raise InputError(f"features.bands is {features.bands}, but the network needs at least {bands}")
         if features.frames < frames:
@@ -137,18 +199,27 @@ class Config(Settings):
     def _precision(self, context: Context) -> Precision:
         return context.auto_precision if self.precision == "auto" else self.precision
 
-    def _network(self, context: Context) -> dict[str, Any]:
-        """The fields that every spec has, but for its treatment."""
-        model = self.model.in_use(self.frequency_norm)
-        return {"features": self.features, "model": model, "model_code": context.keys.get(model.name)}
+    def _shared_fields(self) -> dict[str, Any]:
+        """Returns the fields that every spec has, but for its treatment."""
+        blueprint = Blueprint.of(self.network, self.layer_norm)
+        return {"features": self.features, "model": blueprint.model, "model_code": blueprint.code}
 
-    def _augment(self, context: Context) -> tuple[AugmentSettings, tuple[str, int] | None]:
-        """As a spec has it, and the convolved copies that it needs."""
-        augment = self.augment.in_use()
-        if not augment.impulse_responses:
-            return augment, None
-        key = context.keys[augment.impulse_responses]
-        return augment.model_copy(update={"impulse_responses": key}), (key, augment.impulse_copies)
+    def _pretraining(self, context: Context, **fields: Any) -> tuple[PretrainSpec, tuple[str, int] | None]:
+        """Returns the spec of pretraining with these fields, and the convolved copies that its dataset must have."""
+        augment = {name: value for choice in self.augmentations for name, value in choice.values.items()}
+        custom = self.plugins.choices.get(CUSTOM_AUGMENTATION.setting)
+        spec = PretrainSpec(
+            **self._shared_fields() | fields,
+            precision=self._precision(context),
+            pretrain=self.pretrain.model_copy(update={"checkpoint": self._key_of(self.pretrain.checkpoint)}),
+            augment=augment | ({"custom": custom.name} if custom else {}),
+            augment_code=custom.code if custom else None,
+        )
+        return spec, next(filter(None, (choice.plugin.convolved_copies() for choice in self.augmentations)), None)
 
-    def _facts(self) -> dict[str, str]:
-        return receptive_facts(self.model, self.features)
+    def _key_of(self, file: str | None) -> str | None:
+        return self.plugins.file_keys[file] if file else None
+
+    def _derived_columns(self) -> dict[str, str]:
+        columns: dict[str, str] = self.network.plugin.derived_columns(self.features)
+        return columns

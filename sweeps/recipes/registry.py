@@ -1,4 +1,4 @@
-"""The recipes by name."""
+"""The values of `recipe`."""
 
 from sweeps.recipes.adaptation import AdaptationConfig
 from sweeps.recipes.base import Config

@@ -1,32 +1,29 @@
 """Pretrain on one corpus, fine-tune on another's labelled clips, and then on its unlabelled ones too."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from analysis.results.design import LABELLED_ONLY, PHASES, Cell
-from asc.methods.catalogue import CONSISTENCY
-from asc.schema import one_of
-from asc.settings import (
-    ConsistencySettings,
-    FeatureSettings,
-    FinetuneSettings,
-    FrequencyNorm,
-    Objective,
-    PretrainFeatureSettings,
-    PseudoLabelSettings,
-    SceneDataSettings,
-    Treatment,
-)
-from sweeps.recipes.base import Config, Context, DataRequest, Link
-from trainables.specs import EvaluateSpec, FinetuneSpec, PretrainSpec, PseudoLabelSpec, Spec
+from analysis.results.design import EVERY_PHASE, LABELLED_ONLY, PHASES, Cell
+from asc.methods.semi_supervised.registry import SEMI_SUPERVISED
+from asc.normalization.treatment import Treatment
+from asc.plugins import Choice
+from asc.settings import FeatureSettings, FinetuneSettings, PretrainFeatureSettings, SceneDataSettings
+from sweeps.recipes.base import SHARED_CHECKPOINT, Chains, Config, Context, DataRequest, Link, Slot
+from trainables.specs import WITHOUT_UNLABELLED, EvaluateSpec, FinetuneSpec, PseudoLabelSpec, Spec
 
-TITLES = {"cp-resnet": "CP-ResNet", "se-trans": "SE-Trans", "kaggle": "Kaggle CNN"}
+if TYPE_CHECKING:
+    from asc.methods.semi_supervised.base import SemiSupervisedMethod
+
+METHOD = Slot("semi_supervised", SEMI_SUPERVISED, "pseudo-label", off="none")
 
 
 class SemiSupervisedConfig(Config):
-    metric: ClassVar[str] = "macro_accuracy"
-    objectives: ClassVar[tuple[Objective, ...]] = ("validation_macro_accuracy", "validation_accuracy")
+    slots = (*Config.slots, METHOD)
+    data_role, has_pretraining_corpus = "scenes", True
+    phases = EVERY_PHASE
+    metric = "macro_accuracy"
+    objectives = ("validation_macro_accuracy", "validation_accuracy")
     defaults: ClassVar[dict[str, Any]] = {
         "model.name": "cp-resnet",
         "features.window": "hann",
@@ -48,18 +45,15 @@ class SemiSupervisedConfig(Config):
         "augment.specaugment": True,
     }
 
-    semi_supervised: Annotated[str, one_of("none", "pseudo-label", *CONSISTENCY)] = "pseudo-label"
     control: bool = True
-    normalization: FrequencyNorm = "none"
+    """Whether the second phase has its control, which trains for as many more epochs on the labelled clips alone."""
     data: SceneDataSettings = SceneDataSettings()
     pretrain_features: PretrainFeatureSettings = PretrainFeatureSettings()
     finetune: FinetuneSettings = FinetuneSettings()
-    pseudo_label: PseudoLabelSettings = PseudoLabelSettings()
-    consistency: ConsistencySettings = ConsistencySettings()
 
     @property
-    def frequency_norm(self) -> FrequencyNorm:
-        return self.normalization
+    def method(self) -> "Choice[SemiSupervisedMethod] | None":
+        return self.plugins.choices.get(METHOD.setting)
 
     @property
     def pretrains(self) -> bool:
@@ -67,28 +61,27 @@ class SemiSupervisedConfig(Config):
 
     @property
     def pretraining_features(self) -> FeatureSettings:
-        """Only CP-ResNet takes any scale, and only it and SE-Trans take any number of frames."""
-        if self.model.name == "cp-resnet":
+        network = self.network.plugin_class
+        if network.takes_any_scale:
             return self.pretrain_features.over(self.features)
-        seconds = self.pretrain_features.seconds if self.model.name == "se-trans" else None
+        seconds = self.pretrain_features.seconds if network.takes_any_length else None
         return self.features.model_copy(update={"seconds": seconds or self.features.seconds})
-
-    @property
-    def files(self) -> dict[str, str]:
-        if self.finetune.checkpoint:
-            return {"finetune.checkpoint": self.finetune.checkpoint}
-        return super().files if self.pretrains else {}
 
     @property
     def notes(self) -> list[str]:
         if self.finetune.checkpoint:
-            return ["Seeds that start from a checkpoint all share it, so their claims cover that checkpoint alone."]
-        return ["Spectrum modulation uses the pretraining corpus's parallel clips."] * (
-            self.pretrains and self.augment.modulation
-        )
+            return [SHARED_CHECKPOINT]
+        if self.pretrains and any(choice.plugin_class.needs_parallel_clips for choice in self.augmentations):
+            return [*super().notes, "Spectrum modulation uses the pretraining corpus's parallel clips."]
+        return super().notes
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
+        if self.normalization.plugin_class.uses_statistics:
+            raise ValueError(
+                f"normalization {self.normalization.name} takes statistics of each device, which only the adaptation "
+                "recipe has. Choose one that sits inside the network, such as ResNorm or RFN"
+            )
         if self.finetune.checkpoint and self.finetune.from_scratch:
             raise ValueError("finetune.checkpoint and finetune.from_scratch exclude each other")
         if self.pretrains and self.pretrain.needs_validation:
@@ -101,50 +94,63 @@ class SemiSupervisedConfig(Config):
             self._check_input("pretrain_features", self.pretraining_features)
         return self
 
-    def chains(self, context: Context) -> dict[str | None, list[Link]]:
-        shared: dict[str, Any] = {**self._network(context), "treatment": Treatment()}
-        checkpoint = self.finetune.checkpoint and context.keys[self.finetune.checkpoint]
-        settings = self.finetune.model_copy(update={"checkpoint": checkpoint})
+    def chains(self, context: Context) -> Chains:
+        shared: dict[str, Any] = {**self._shared_fields(), "treatment": Treatment()}
+        settings = self.finetune.model_copy(update={"checkpoint": self._key_of(self.finetune.checkpoint)})
         first = FinetuneSpec(**shared, precision=self._precision(context), finetune=settings)
-        again = first.model_copy(update={"method": self.semi_supervised})
-        second: list[Spec] = []
-        if self.semi_supervised in CONSISTENCY:
-            second = [again.model_copy(update={"consistency": self.consistency.in_use(self.semi_supervised)})]
-        elif self.semi_supervised != "none":
-            labelling = PseudoLabelSpec(**shared, threshold=self.pseudo_label.threshold)
-            one_round: list[Spec] = [labelling, again.model_copy(update={"restart": self.pseudo_label.restart})]
-            second = one_round * self.pseudo_label.rounds
         phases: dict[str, list[Spec]] = {PHASES[0]: [first]}
-        if second and self.control:
-            # A round that restarts adds no epochs, so its control is the first phase.
-            added = sum(isinstance(spec, FinetuneSpec) and not spec.restart for spec in second)
-            phases[LABELLED_ONLY] = [first, *[first.model_copy(update={"method": "labelled-only"})] * added]
-        if second:
+        if self.method:
+            second = self._second_phase(self.method, first, shared)
+            if self.control:
+                # A round that restarts adds no epochs, so its control is the first phase.
+                added = sum(isinstance(spec, FinetuneSpec) and not spec.restart for spec in second)
+                phases[LABELLED_ONLY] = [first, *[first.model_copy(update={"method": WITHOUT_UNLABELLED})] * added]
             phases[PHASES[1]] = [first, *second]
 
         by_city = self.data.split == "city"
         split = self.data.model_copy(update={"source": None, "test_cities": self.data.test_cities if by_city else None})
-        scenes = DataRequest("scenes", split, self.features)
-        start = [self._pretraining(context)] if self.pretrains else []
+        scenes = DataRequest(self.data_role, split, self.features)
+        start = [self._pretraining_link(context)] if self.pretrains else []
         return {
             phase: [*start, *(Link(spec, scenes) for spec in (*specs, EvaluateSpec(**shared)))]
             for phase, specs in phases.items()
         }
 
     def describe(self) -> Cell:
-        name = TITLES.get(self.model.name, self.model.name)
-        return Cell(aliases=[], name=name, hidden=["model.name"], derived_columns=self._facts())
+        name = self.network.plugin_class.title or self.network.name
+        return Cell(aliases=[], name=name, hidden=["model.name"], derived_columns=self._derived_columns())
 
-    def _pretraining(self, context: Context) -> Link:
-        (augment, responses), features = self._augment(context), self.pretraining_features
-        model = self.model.model_copy(update={"deltas": self.model.deltas or self.pretrain_features.deltas})
-        spec = PretrainSpec(
-            features=features,
-            model=model.in_use(self.frequency_norm),
-            model_code=context.keys.get(model.name),
-            treatment=Treatment(),
-            precision=self._precision(context),
-            pretrain=self.pretrain,
-            augment=augment,
-        )
-        return Link(spec, DataRequest("pretraining", self.data.only(["source"]), features, responses=responses))
+    def why_unused(self, setting: str) -> str | None:
+        section, network = setting.partition(".")[0], self.network.plugin_class
+        if not self.pretrains and (section in ("pretrain", "pretrain_features", "augment") or setting == "data.source"):
+            cause = "finetune.checkpoint" if self.finetune.checkpoint else "finetune.from_scratch"
+            return f"it acts on pretraining, which {cause} leaves out"
+        if section == "pretrain_features":
+            takes = network.takes_any_length if setting.endswith(".seconds") else network.takes_any_scale
+            return None if takes else f"{self.network.name} pretrains on the features that it is fine-tuned on"
+        if setting == "data.test_cities" and self.data.split != "city":
+            return "data.split is not city"
+        return None
+
+    def _second_phase(
+        self, method: "Choice[SemiSupervisedMethod]", first: FinetuneSpec, shared: dict[str, Any]
+    ) -> list[Spec]:
+        precision = method.plugin_class.precision or first.precision
+        again = first.model_copy(update={"method": method.name, "method_code": method.code, "precision": precision})
+        if not (labelling := method.plugin.labelling()):
+            return [again.model_copy(update={"consistency": method.values})]
+        # A round's stages are the same however many rounds follow it.
+        values = {name: value for name, value in method.values.items() if name not in labelling._fields}
+        one_round: list[Spec] = [
+            PseudoLabelSpec(**shared, threshold=labelling.threshold),
+            again.model_copy(update={"restart": labelling.restart, "consistency": values}),
+        ]
+        return one_round * labelling.rounds
+
+    def _pretraining_link(self, context: Context) -> Link:
+        features, model = self.pretraining_features, self._shared_fields()["model"]
+        if self.pretrain_features.deltas and "deltas" in model and self.network.plugin_class.takes_any_scale:
+            model["deltas"] = True
+        spec, responses = self._pretraining(context, features=features, model=model, treatment=Treatment())
+        split = SceneDataSettings(source=self.data.source)
+        return Link(spec, DataRequest("pretraining", split, features, responses=responses))

@@ -2,36 +2,43 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar, Self
 
 from pydantic import BaseModel, ValidationError
 
 from asc.errors import InputError
-from asc.schema import omitted_at
 from asc.settings import Precision
 from sweeps.graph import DataKeys, Template
-from trainables.specs import FinetuneSpec, Kind
+from trainables.specs import Kind
+from trainables.store.folders import imported_key
 
 
 class StageKeys(BaseModel):
     kind: Kind
     label: str
     keys: list[str]
-    seeds: Annotated[list[int] | None, omitted_at(None)] = None
-    """Of the keys, where they are not the study's."""
+    seeds: list[int] | None = None
+    """The seed of each key. None means the study's seeds."""
+    derived_columns: dict[str, str] = {}
+
+    @staticmethod
+    def of(template: Template, label: str, keys: list[str]) -> "StageKeys":
+        spec = template.spec
+        columns = spec.blueprint.network.plugin.derived_columns(spec.features)
+        return StageKeys(kind=spec.kind, label=label, keys=keys, derived_columns=columns)
 
 
 class StoreReferences(BaseModel):
     file_name: ClassVar[str]
 
     stages: dict[str, StageKeys] = {}
-    """By template."""
+    """The stages of each template, by its id."""
     data: dict[str, DataKeys] = {}
     auto_precision: Precision
     generated_corpus: str | None
     code: list[str] = []
     imported: list[str] = []
-    """These three are keys in the store."""
+    """The generated corpus, the code and the imported files are given by their keys in the store."""
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
@@ -60,6 +67,6 @@ class StoreReferences(BaseModel):
     def note_inputs(self, template: Template, data: DataKeys) -> None:
         spec = template.spec
         self.data[template.request.id] = data
-        self.code = sorted({*self.code, *filter(None, (spec.model_code, getattr(spec, "method_code", None)))})
-        if isinstance(spec, FinetuneSpec) and spec.finetune.checkpoint:
-            self.imported = sorted({*self.imported, spec.finetune.checkpoint})
+        self.code = sorted({*self.code, *(choice.code for choice in spec.choices if choice.code)})
+        files = [imported_key(reference) for choice in spec.users_choices for reference in choice.files]
+        self.imported = sorted({*self.imported, *files, *filter(None, [spec.checkpoint])})

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 
 from analysis.report.filenames import REPORT_FILES
 from analysis.results.design import Design
 from asc.digest import digest
-from asc.schema import omitted_at
 from asc.settings import Precision
 from sweeps.graph import Graph, KeysOf
 from sweeps.ownership import OutputFolder, in_the_way
@@ -35,7 +34,7 @@ class StudyRecord(StoreReferences):
     revision: int = 1
     design: Design
     cells: list[CellRecord]
-    search: Annotated[Journal | None, omitted_at(None)] = None
+    search: Journal | None = None
     """The finished search that chose its cells."""
     data_warnings: list[str] = Field(default_factory=list)
 
@@ -48,9 +47,7 @@ class StudyRecord(StoreReferences):
         search: Journal | None = None,
     ) -> "StudyRecord":
         cells = [
-            CellRecord(
-                config=config.model_dump(mode="json"), dataset=chain[-1].dataset, chain=[stage.id for stage in chain]
-            )
+            CellRecord(config=config.dump(), dataset=chain[-1].dataset, chain=[stage.id for stage in chain])
             for config, chain in zip(graph.configs, graph.chains, strict=True)
         ]
         record = StudyRecord(
@@ -62,22 +59,20 @@ class StudyRecord(StoreReferences):
         )
         for cell, chain in zip(graph.design.cells, graph.chains, strict=True):
             for template in (template for template in chain if template.id not in record.stages):
-                kind = template.spec.kind
-                record.stages[template.id] = StageKeys(
-                    kind=kind, label=cell.training_label(kind), keys=graph.keys[template.id]
-                )
+                label = cell.training_label(template.spec.kind)
+                record.stages[template.id] = StageKeys.of(template, label, graph.keys[template.id])
                 record.note_inputs(template, keys_of(template.request))
         return record
 
     @property
     def identity(self) -> str:
-        """Everything but the seeds."""
+        """A hash of everything but the seeds."""
         searched = [self.search.identity, self.search.results.budget] if self.search else []
         design = self.design.model_dump(mode="json", exclude={"seeds"})
         return digest(design, [cell.chain for cell in self.cells], *searched)
 
     def chain_keys(self, cell: int) -> Iterator[tuple[int, tuple[str, ...]]]:
-        """Each seed with its stages' keys."""
+        """Yields each seed with its stages' keys."""
         columns = (self.stages[name].keys for name in self.cells[cell].chain)
         return zip(self.design.seeds, zip(*columns, strict=True), strict=True)
 
@@ -112,7 +107,7 @@ def require_own_folder(folder: Path, say: Callable[[str], None]) -> None:
 
 
 def references_in(folder: Path) -> list[StoreReferences]:
-    """A folder's study, the search that chose its cells, and any search that has begun since."""
+    """Returns a folder's study, the search that chose its cells, and any search that has begun since."""
     record = StudyRecord.load(folder)
     return [
         references for references in (record, record.search if record else None, Journal.load(folder)) if references

@@ -14,6 +14,7 @@ from analysis.results.evidence import CellEvidence, EvaluationSet, Evidence, His
 from analysis.results.scores import RESULT_COLUMNS, Results
 from asc.digest import digest
 from sweeps.config.validation import flat_settings
+from sweeps.records.references import StoreReferences
 from sweeps.records.study import StudyRecord
 from trainables.failures import error_counts
 from trainables.specs import TRAININGS
@@ -22,6 +23,10 @@ from trainables.store.indices import EvaluationIndex, TrainingIndex
 
 SCORE_COLUMNS = ["cell", *RESULT_COLUMNS]
 SYNTHETIC = "The audio is synthetic, so these figures say nothing about real recordings."
+
+
+def audio_notes(references: StoreReferences) -> list[str]:
+    return [SYNTHETIC] if references.synthetic else []
 
 
 class Collection:
@@ -43,6 +48,15 @@ class Collection:
             for cell in range(len(self.record.cells))
         ]
 
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        """Each setting of the study, with the values that it has in the cells that use it."""
+        values: dict[str, dict[str, None]] = defaultdict(dict)
+        for cell in self.record.cells:
+            for name, value in flat_settings(cell.config).items():
+                values[name][value] = None
+        return {name: " or ".join(found) for name, found in values.items()}
+
     def results(self) -> Results:
         rows, failed, diverged = [], {}, {}
         for cell, stages in enumerate(self.evaluations):
@@ -54,7 +68,7 @@ class Collection:
             failed[cell] = {seed for seed, keys in self.record.chain_keys(cell) if keys[-1] in self.failures}
             diverged[cell] = {seed for seed, stage in stages.items() if stage.diverged}
         design = self.record.design
-        notes = [*[SYNTHETIC] * self.record.synthetic, *design.legend, *design.notes, *self._idle_pseudo_labels()]
+        notes = [*audio_notes(self.record), *design.legend, *design.notes, *self._idle_pseudo_labels()]
         test_sets = [self.test_set(cell.dataset) for cell in self.record.cells]
         if not design.phased and (
             unseen := sorted(
@@ -80,7 +94,7 @@ class Collection:
             if stage := next(iter(stages.values()), None):
                 cells[at] = CellEvidence(
                     test_set=self.test_set(cell.dataset),
-                    settings=flat_settings(cell.config),
+                    settings=self._settings | flat_settings(cell.config),
                     probabilities=partial(self._probabilities, stages),
                     spectra=load_file(self.store.stage(stage.key) / PREDICTIONS)["spectra"],
                     parameters=stage.results["parameters"],
@@ -99,7 +113,7 @@ class Collection:
         )
 
     def _pseudo_labels(self, cell: int) -> list[tuple[int, int]]:
-        """For each seed and round, the clips that got one and those that could have."""
+        """Counts, for each seed and round, the clips that got one and those that could have."""
         stages = (self.stages.get(key) for _, keys in self.record.chain_keys(cell) for key in keys)
         return [
             (one.results["accepted"], one.results["unlabelled"]) for one in stages if one and "accepted" in one.results
@@ -111,11 +125,13 @@ class Collection:
             for at, cell in enumerate(self.record.design.cells)
             if (empty := sum(not accepted for accepted, _ in self._pseudo_labels(at)))
         }
+        if not idle:
+            return []
         listing = "; ".join(f"{label} ({runs})" for label, runs in idle.items())
         return [
             "No pseudo-label passed pseudo_label.threshold, so only labelled clips trained, in this many runs "
             f"of: {listing}."
-        ] * bool(idle)
+        ]
 
     def _probabilities(self, stages: dict[int, StageRecord], seed: int) -> NDArray[np.float32]:
         return load_file(self.store.stage(stages[seed].key) / PREDICTIONS)["probabilities"]
@@ -145,7 +161,6 @@ class Collection:
 
     def _provenance(self) -> dict[str, str]:
         record, stages = self.record, self.stages.values()
-        configs = [flat_settings(cell.config) for cell in record.cells]
         provenance = {
             "Study": (
                 f"{record.design.name}, revision {record.revision}: {len(record.cells)} cells × "
@@ -157,7 +172,7 @@ class Collection:
                 for axis in record.design.axes
             ),
             "Settings": "; ".join(
-                f"{name}={value}" for name, value in configs[0].items() if name not in record.design.axes
+                f"{name}={value}" for name, value in self._settings.items() if name not in record.design.axes
             ),
             "Data fingerprint": ", ".join(dict.fromkeys(cell.dataset for cell in record.cells)),
             "Training clips": ", ".join(

@@ -10,7 +10,9 @@ from analysis.results.design import ORACLE, PHASE, Comparison
 from analysis.results.search import WINNER, Candidate, SearchResults
 from asc.digest import digest
 from asc.settings import Precision
+from asc.usercode import map_texts
 from sweeps.config.combination import Combination
+from sweeps.config.effects import Case, idle_settings
 from sweeps.config.search_space import Search, Values, as_reference
 from sweeps.config.study import Study
 from sweeps.config.studyfile import as_yaml
@@ -26,13 +28,13 @@ ScoreOf = Callable[[str], float | None]
 
 
 def every_template(study: Study, keys_of: KeysOf) -> list[Template]:
-    """For checks before a run: those of its cells, and those at the ends of a search's ranges."""
-    corners = _corners(study.search, Context("fp32", study.user_files.keys), keys_of) if study.search else []
+    """Returns the templates to check before a run: those of its cells, and those at the ends of a search's ranges."""
+    corners = _corners(study.search, Context("fp32"), keys_of) if study.search else []
     return [*build_graph(study, keys_of, "fp32").templates.values(), *itertools.chain(*corners)]
 
 
 def _corners(search: Search, context: Context, keys_of: KeysOf) -> list[list[Template]]:
-    return [candidate_chain(one.config, search.objective, context, keys_of) for one in search.corners]
+    return [candidate_chain(case.config, search.objective, context, keys_of) for case in search.cases]
 
 
 class Searching:
@@ -41,7 +43,7 @@ class Searching:
     ) -> None:
         assert study.search
         self.study, self.search, self.keys_of = study, study.search, keys_of
-        self.context, search = Context(precision, study.user_files.keys), study.search
+        self.context, search = Context(precision), study.search
         identity = digest(
             search.settings.model_dump(exclude={"budget"}),
             {name: vars(own) for name, own in search.space.items()},
@@ -55,13 +57,15 @@ class Searching:
             auto_precision=precision,
             generated_corpus=generated_corpus,
             results=SearchResults(
-                objective=search.objective,
+                objective=search.objective.name,
+                measure=search.objective.plugin_class.measure or search.objective.name.replace("_", " "),
+                lower_is_better=search.objective.plugin_class.lower_is_better,
                 sampler=search.settings.sampler,
                 budget=search.budget,
                 seeds=search.settings.seeds,
                 logarithmic=[name for name, own in search.space.items() if own.log],
                 reference=search.combination({}).axes,
-                caveats=[*reference.cells[-1].caveats, *[ORACLE] * (search.objective == "oracle")],
+                caveats=[*reference.cells[-1].caveats, *self._winners_caveats],
             ),
         )
 
@@ -100,15 +104,19 @@ class Searching:
         journal.winning_study = self._winning_study()
 
     def final_study(self) -> Study:
-        """The study's own settings and the winner's, on seeds that the search never saw."""
+        """Returns a study of the user's own settings and the winner's, on seeds that the search never saw."""
         winner = self.journal.results.best()
         assert winner
-        reference, caveats = as_reference(self.search), (ORACLE,) * (self.search.objective == "oracle")
+        reference, caveats = as_reference(self.search), self._winners_caveats
         best = replace(
             self.search.combination(self.journal.proposed[winner.number - 1]), name="Winner", caveats=caveats
         )
         comparison = Comparison(name=WINNER, cells=self._last_cell(best), against=self._last_cell(reference))
         return replace(self.study, combinations=[reference, best], comparisons=[comparison], listed=True)
+
+    @property
+    def _winners_caveats(self) -> tuple[str, ...]:
+        return (ORACLE,) if self.search.objective.plugin_class.is_oracle() else ()
 
     def _last_cell(self, combination: Combination) -> dict[str, str]:
         """The winner and the reference may end in different phases."""
@@ -122,9 +130,7 @@ class Searching:
                 own = [template.stage(seed) for seed in seeds]
                 stages |= {stage.key: stage for stage in own}
                 label = f"{template.spec.kind} candidate {candidate.number}"
-                known = self.journal.stages.setdefault(
-                    template.id, StageKeys(kind=template.spec.kind, label=label, keys=[])
-                )
+                known = self.journal.stages.setdefault(template.id, StageKeys.of(template, label, []))
                 if len(own) > len(known.keys):
                     known.keys, known.seeds = [stage.key for stage in own], seeds
                 self.journal.note_inputs(template, self.keys_of(template.request))
@@ -135,16 +141,20 @@ class Searching:
         winner = results.best()
         assert winner
         values = search.fixed | self.journal.proposed[winner.number - 1]
-        files = search.combination(values).config.files
-        located = {setting: str(self.study.user_files.files[text].path) for setting, text in files.items()}
+        idle = {
+            part.origin for part in idle_settings(search.reader, values, [Case(values, search.reader.read(values))])
+        }
+        paths = self.study.user_files.paths
+        values = {name: value for name, value in values.items() if name not in idle}
+        values = map_texts(values, lambda text: str(paths.get(text, text)))
         seeds = self.study.seeds
         head = {
             "name": f"{self.study.name[:90]}-winner",
             "seeds": len(seeds) if seeds == list(range(len(seeds))) else seeds,
         }
-        content = head | {name: value for name, value in search.header.items() if name != "name"} | values | located
+        content = head | {name: value for name, value in search.header.items() if name != "name"} | values
         caveats = f" Marked: {', '.join(results.caveats)}." if results.caveats else ""
         return (
-            f"# Candidate {winner.number} of {len(results.candidates)}, chosen by {search.objective}.{caveats}\n"
+            f"# Candidate {winner.number} of {len(results.candidates)}, chosen by {search.objective.name}.{caveats}\n"
             "# The next run writes this file again, so edit a copy.\n"
         ) + as_yaml(content)

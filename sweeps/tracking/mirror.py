@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from analysis.results.design import METHOD_VALUES
 from asc.data.splits.protocol import POOLED_DOMAINS
 from asc.digest import digest
 from sweeps.ownership import LABEL_FOLDERS
@@ -80,7 +81,7 @@ class Mirror:
 
     def _params(self, cell: int) -> dict[str, str]:
         described = self.record.design.cells[cell]
-        method = described.method.model_dump(exclude={"per_domain"}) if described.method else {}
+        method = described.method.model_dump(include=set(METHOD_VALUES)) if described.method else {}
         return method | described.derived_columns | described.axes
 
     def _log_seed(self, cell: int, seed: int, keys: tuple[str, ...]) -> None:

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from asc.models.shapes import receptive_facts
-from asc.settings import FeatureSettings, ModelSettings
 from sweeps.config.validation import flat_settings
 from sweeps.records.references import StoreReferences
 from sweeps.tracking.client import Experiment, Point, Run
@@ -57,13 +55,8 @@ class TrainingRuns:
             self.experiment.log(run, points)
 
     def _close(self, stage: StageRecord) -> None:
-        run, settings = self._open(stage.key, stage.started), stage.settings
-        derived_columns = (
-            receptive_facts(ModelSettings(**settings["model"]), FeatureSettings(**settings["features"]))
-            if settings
-            else {}
-        )
-        params = derived_columns | flat_settings(settings) | {"seed": str(stage.seed)}
+        run, derived_columns = self._open(stage.key, stage.started), self.stages[stage.key][0].derived_columns
+        params = derived_columns | flat_settings(stage.settings) | {"seed": str(stage.seed)}
         tags = {"hardware": stage.hardware, "diverged": str(stage.diverged).lower()}
         tags |= flat_settings({name: stage.results[name] for name in HOW_IT_RAN if name in stage.results})
         counts = [

@@ -24,13 +24,15 @@ class Faulty(nn.Module):
         self.fault = fault
 
     def forward(self, x):
-        if self.training and self.fault == "exit":
+        # The dry run's batches are small enough to pass.
+        trains = self.training and len(x) > 2
+        if trains and self.fault == "exit":
             sys.exit(3)
-        if self.training and self.fault == "segfault":
+        if trains and self.fault == "segfault":
             ctypes.string_at(0)
-        if self.training and self.fault == "vanish":
+        if trains and self.fault == "vanish":
             os._exit(0)
-        if self.training and self.fault == "hang":
+        if trains and self.fault == "hang":
             time.sleep(3)
             self.fault = None
         return x
@@ -57,14 +59,14 @@ def test_an_exit_a_crash_and_a_stall_in_training_are_each_named(run, local_ray, 
     faults = "grid={model.options.fault: [exit, segfault, vanish, hang]}"
     with pytest.raises(sweeps.StagesFailed) as failed:
         run(faults, "model.name=mine:Net", "resources.stall_minutes=0.02")
-    for cause in ("1 × SystemExit: 3", "Segmentation fault in mine.py, line 14", "or code called os._exit()"):
+    for cause in ("1 × SystemExit: 3", "Segmentation fault in mine.py, line 16", "or code called os._exit()"):
         assert cause in str(failed.value)
     assert set(failed.value.results["model.options.fault"]) == {"hang"}
     assert "(seeds: 0) is stalled: it has made no progress for 0.02 minutes" in capsys.readouterr().err
 
 
 def test_an_exit_before_training_is_bad_input(run, tiny, own_corpus, tmp_path):
-    with pytest.raises(sweeps.InputError, match="mine:Net does not work: SystemExit"):
+    with pytest.raises(sweeps.InputError, match=r"does not work with mine:Net:\s+SystemExit"):
         run("model={name: 'mine:Net', options: {fault: exit at once}}")
     (tmp_path / "mine.py").write_text(f"{MODULE}\nsys.exit()\n")
     process = scenesweep("run", tiny, "--data", own_corpus, "--set=model.name=mine:Net", status=2)

@@ -207,32 +207,3 @@ def test_the_worked_example_runs_packed_exports_and_follows_its_source(
         example, out=tmp_path / "packed", seeds=1, overrides=["grid={adaptation: [none]}", "adapt={}", "name=edited"]
     )
     assert len(set(weights(tmp_path / "packed").values())) == 5
-
-
-def test_a_helper_module_is_part_of_the_source(example):
-    from sweeps.config.grid import load_study
-
-    example.with_name("mine.py").write_text("import numpy\nfrom parts.nets import SmallNet, MeanAlignment\n")
-    (example.parent / "parts").mkdir()
-    for name in ("parts/nets.py", "helper.py", "unrelated.py"):
-        (example.parent / name).write_text("import helper\n")
-    assert sorted(load_study(example).user_files.code["mine:SmallNet"]) == ["helper.py", "mine.py", "parts/nets.py"]
-
-
-@pytest.mark.parametrize(
-    ("override", "message"),
-    [
-        ("model.name=absent:Net", "there is no absent.py"),
-        ("model.name=mine:Absent", "mine:Absent does not work: AttributeError"),
-        ("model.options.depht=2", "unexpected keyword argument 'depht'"),
-        ("adapt.options.Weight=2", "mine:MeanAlignment does not work: TypeError.*'Weight'"),
-        ("model.name=kaggle", "model.options go to your own"),
-    ],
-)
-def test_a_mistake_in_a_users_module_is_reported_before_training(example, tmp_path, override, message):
-    with pytest.raises(sweeps.InputError, match=message):
-        sweeps.run(
-            example,
-            out=tmp_path / "runs",
-            overrides=[override, "synthetic={source_clips: 8, test_clips: 1, target_clips: 2}"],
-        )

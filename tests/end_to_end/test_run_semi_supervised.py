@@ -17,7 +17,7 @@ from sweeps.records.study import StudyRecord
 from trainables.store.folders import read_history
 
 pytestmark = pytest.mark.usefixtures("local_ray")
-SMALL = {"pretrain.epochs": 2, "finetune.epochs": 4, "finetune.batch": 6, "finetune.lr": 5e-3}
+SMALL = {"pretrain.epochs": 2, "finetune.epochs": 4, "finetune.batch": 6, "finetune.lr": 5e-3, "precision": "fp32"}
 ONE_SYSTEM = SMALL | {"grid": {"model.name": ["cp-resnet"]}}
 
 
@@ -139,6 +139,7 @@ def test_fine_tuning_from_a_checkpoint_equals_fine_tuning_from_that_pretraining(
         "finetune.checkpoint": str(tmp_path / "mine.safetensors"),
         "semi_supervised": "none",
     }
+    del overrides["pretrain.epochs"]
     sweeps.run("demo-semi-supervised", data=data["data"], out=out, seeds=1, overrides=overrides)
     _, (own, _) = next(StudyRecord.load(out / "own").chain_keys(0))
     assert own != tuned and trainings(out)[own]["weights"] == trainings(out)[tuned]["weights"]

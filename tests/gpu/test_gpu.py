@@ -13,7 +13,7 @@ from asc.engine.acceleration import obstacle
 from asc.engine.backend import Backend
 from asc.engine.hardware import best_device
 from asc.engine.memory import in_host_memory
-from asc.methods.catalogue import ADAPTATIONS, USERS_ADAPTATION
+from asc.methods.adaptation.registry import ADAPTATIONS
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(best_device(allow_gpu=True).type != "cuda", reason="no usable GPU")]
 
@@ -52,7 +52,7 @@ def test_the_captured_path_follows_the_eager_one(method):
         for backend in (replace(captured, acceleration="eager"), captured)
     )
     assert fast.metrics == pytest.approx(eager.metrics, rel=0.02, abs=1e-4)
-    if ADAPTATIONS.get(method, USERS_ADAPTATION).per_domain:
+    if method in ADAPTATIONS.bundled and ADAPTATIONS.load(method).per_domain:
         torch.testing.assert_close(outcome(fast), outcome(eager), atol=1e-2, rtol=1e-2)
         return
     # Where a gradient is nearly zero, the optimisers blow rounding up to a whole step, so compare directions.

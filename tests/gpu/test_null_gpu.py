@@ -17,7 +17,8 @@ from asc.engine.backend import Backend
 from asc.engine.lanes import CapturedLane, open_lane
 from asc.engine.state import load_state, save_state
 from asc.engine.training import DEFAULT_STREAM
-from asc.settings import AdaptSettings, FeatureSettings, FinetuneSettings, ModelSettings, PretrainSettings, Treatment
+from asc.normalization.treatment import Treatment
+from asc.settings import FeatureSettings, FinetuneSettings, PretrainSettings
 from trainables.specs import AdaptSpec, FinetuneSpec, Member, PretrainSpec
 from trainables.stages import features
 from trainables.stages.dispatch import work_on
@@ -26,7 +27,7 @@ from trainables.store.indices import TrainingIndex
 
 pytestmark = [pytest.mark.null_gpu, pytest.mark.skipif("NULL_GPU" not in os.environ, reason="not on the null GPU")]
 EVERY_WAY = ("compiled", "captured", "eager")
-FULL_SIZE = {"features": FeatureSettings(), "model": ModelSettings(), "treatment": Treatment(), "precision": "bf16"}
+FULL_SIZE = {"features": FeatureSettings(), "model": {"name": "kaggle"}, "treatment": Treatment(), "precision": "bf16"}
 PRETRAINING = PretrainSpec(**FULL_SIZE, pretrain=PretrainSettings(epochs=2))
 
 
@@ -160,7 +161,7 @@ def test_twenty_seeds_of_table_1_need_little_memory_and_few_kernels(tmp_path, co
         return replay
 
     monkeypatch.setattr(CapturedLane, "_record", counting)
-    adaptations, notices = train(store, AdaptSpec(**FULL_SIZE, adaptation="ADA", adapt=AdaptSettings(epochs=2)), 20)
+    adaptations, notices = train(store, AdaptSpec(**FULL_SIZE, adaptation="ADA", adapt={"epochs": 2}), 20)
     peaks = [max(stage.peak_gpu_bytes for stage in stages) for stages in (pretrainings, adaptations)]
     print(f"Reserved bytes: {peaks}. Graph nodes: {nodes}.")
     assert {(one.results["pack"], one.results["acceleration"]) for one in (*pretrainings, *adaptations)} == {
@@ -178,7 +179,7 @@ def test_twenty_cp_resnets_finish_on_a_small_card(megabytes, gpus, acceleration,
     monkeypatch.setenv("NULL_GPU_MEGABYTES", str(megabytes))
     settings = FeatureSettings(hop=882, drop_last_frame=True)
     store = blank_store(tmp_path, settings, source=64, target=16, validation=372, rows=8_700)
-    sizes = {"features": settings, "model": ModelSettings(name="cp-resnet")}
+    sizes = {"features": settings, "model": {"name": "cp-resnet"}}
     spec = FinetuneSpec(**FULL_SIZE | sizes, finetune=FinetuneSettings(epochs=2))
     stages, _ = train(store, spec, 20, [acceleration], gpus)
     peak = max(stage.peak_gpu_bytes for stage in stages)

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import sweeps
-from asc.models.building import build_network
-from asc.settings import FeatureSettings, ModelSettings, PretrainSettings, Treatment
+from asc.normalization.treatment import Treatment
+from asc.settings import FeatureSettings, PretrainSettings
 from sweeps.config.grid import load_study
 from sweeps.preflight import capacity
 from trainables.specs import PretrainSpec
@@ -37,7 +37,8 @@ def test_a_run_that_the_disk_cannot_hold_is_refused_with_both_figures(tiny, corp
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=2_000_000_000))
     settings = ["grid={normalization: [none]}", "model={width: 1, hidden: 256}"]
     study = load_study(tiny, 1_000, settings).combinations[0].config
-    weights = sum(4 * parameter.numel() for parameter in build_network(study.model, study.features, 3).parameters())
+    network = study.network.plugin.build(study.features, 3, study.normalization.plugin)
+    weights = sum(4 * parameter.numel() for parameter in network.parameters())
     with pytest.raises(sweeps.InputError, match=rf"at least {1_000 * weights / 1e9:.1f} GB, but .* has 2.0 GB free"):
         sweeps.run(tiny, data=corpus, out=tmp_path, seeds=1_000, overrides=settings)
     with pytest.raises(sweeps.InputError, match=r"generated clips need at least 36.\d GB"):
@@ -55,11 +56,11 @@ def test_a_run_that_the_memory_cannot_hold_is_refused_with_both_figures(tiny, co
 
 @pytest.mark.parametrize("name", ["kaggle", "cp-resnet", "se-trans"])
 def test_the_memory_of_a_step_is_at_most_what_a_real_one_takes_and_under_the_bound(name):
-    features, model = FeatureSettings(seconds=5), ModelSettings(name=name)
+    features, model = FeatureSettings(seconds=5), {"name": name}
     spec = PretrainSpec(
         features=features, model=model, treatment=Treatment(), precision="fp32", pretrain=PretrainSettings()
     )
-    network, clips = build_network(model, features, 10), torch.zeros(4, 1, features.bands, features.frames)
+    network, clips = spec.blueprint.build(features, 10), torch.zeros(4, 1, features.bands, features.frames)
     with torch.profiler.profile(profile_memory=True) as profile:
         logits = network(clips, torch.ones(4, *network.mask_shape, dtype=torch.bool))
     held = sum(event.self_cpu_memory_usage for event in profile.events())

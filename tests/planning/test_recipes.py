@@ -36,8 +36,8 @@ def test_the_three_systems_each_have_two_phases_and_a_control_on_the_papers_feat
     ]
     specs = [template.spec for template in built.chains[-1]]
     assert [spec.kind for spec in specs] == ["pretrain", "finetune", "pseudolabel", "finetune", "evaluate"]
-    assert [(spec.features.frames, spec.model.deltas) for spec in specs[:2]] == [(431, True), (500, False)]
-    assert (built.chains[0][0].spec.features.frames, built.chains[0][0].spec.model.deltas) == (500, False)
+    assert [(spec.features.frames, spec.model["deltas"]) for spec in specs[:2]] == [(431, True), (500, False)]
+    assert (built.chains[0][0].spec.features.frames, built.chains[0][0].spec.model.get("deltas")) == (500, None)
 
 
 @pytest.mark.parametrize(
@@ -48,9 +48,7 @@ def test_the_three_systems_each_have_two_phases_and_a_control_on_the_papers_feat
         ("pseudo_label.rounds=2", [*2 * ["evaluate", "finetune"], "pseudolabel"]),
         ("pseudo_label.restart=true", ["evaluate", "finetune"]),
         ("semi_supervised=mean teacher", ["evaluate", "finetune"]),
-        ("consistency.ratio=2", []),
         ("model=", []),
-        ("augment.mixup_alpha=1", []),
         ("augment.specaugment=off", [*3 * ["evaluate", "finetune"], "pretrain", "pseudolabel"]),
     ],
 )
@@ -63,11 +61,8 @@ def test_a_consistency_stages_key_holds_its_weight_and_its_views(method):
     plain = graph("semi-supervised", f"semi_supervised={method}")
     held = plain.chains[-1][-2].spec.model_dump()["consistency"]
     assert (held["weight"], held["mask_share"]) == ((1, 0.2) if method == "FixMatch" else (100, 0.05))
-    for name in ("weight", "masks", "mask_share", "mixstyle_alpha"):
-        other = graph(
-            "semi-supervised", f"semi_supervised={method}", f"consistency.{name}={5 if name == 'masks' else 0.5}"
-        )
-        assert bool(changed(plain, other)) == (method == "FixMatch" or name != "mixstyle_alpha")
+    for setting in ("weight=0.5", "masks=5", "mask_share=0.5"):
+        assert changed(plain, graph("semi-supervised", f"semi_supervised={method}", f"consistency.{setting}"))
 
 
 def test_any_model_is_an_axis_of_the_adaptation_grid():
@@ -125,7 +120,7 @@ def test_listed_cells_cross_with_the_grid_and_are_named_by_what_they_set():
         ("semi-supervised", ["adapt.lr=1"], "adapt.lr is a setting of the adaptation recipe"),
         ("semi-supervised", ["pretrain.keep=best"], "pretrain.keep must be last"),
         ("semi-supervised", ["finetune.checkpoint=absent.safetensors"], "finetune.checkpoint: there is no file"),
-        ("semi-supervised", [f"finetune.checkpoint={__file__}"], "must be a safetensors file"),
+        ("semi-supervised", [f"finetune.checkpoint={__file__}"], "checkpoint, which must be a safetensors file"),
         ("semi-supervised", ["data.test_share=0.8"], "leave no training clips"),
         ("semi-supervised", ["augment=none"], "augment is a section"),
         ("table1", ["finetune.lr=1"], "of the semi-supervised recipe"),
@@ -133,7 +128,7 @@ def test_listed_cells_cross_with_the_grid_and_are_named_by_what_they_set():
         ("table1", ["augment.modulation=true"], "augment.modulation needs labelled parallel clips"),
         ("table1", [f"augment.impulse_responses={Path(__file__).parent}"], "holds 0 audio files"),
         ("table1", ["adaptation=TENT"], "TENT fits batch norm.*MM cannot come after it"),
-        ("table1", ["adaptation=CORAL", "adapt.batch=1"], "adapt.batch must be at least 2"),
+        ("table1", ["adaptation=CORAL", "adapt.batch=1"], "adapt.batch cannot be '1'.*greater than or equal to 2"),
         ("table1", ["normalization=SC", "selection=IM"], "cannot have SC at inference only"),
         ("table1", ["normalization=SC", "moments.standardize=true"], "moments.standardize"),
         ("table1", ["normalization=RFN", "model.name=net:Net"], "the stages of net:Net are not known"),
@@ -154,4 +149,4 @@ def test_plan_refuses_what_cannot_work_with_the_reason(study, overrides, message
 
 def test_an_override_of_an_axis_holds_when_a_later_one_replaces_the_grid():
     built = graph("semi-supervised", "model.damping=1", "grid={finetune.batch: [4, 8]}")
-    assert {config.model.damping for config in built.configs} == {1}
+    assert {config.plugins.values["model.damping"] for config in built.configs} == {1}

@@ -20,8 +20,8 @@ def search(folder, *overrides, study="damping", rounds=math.inf):
     searching, asked = Searching(load_study(study, 3, overrides), unchecked_keys, "fp32", None, folder), {}
 
     def score(key):
-        model = asked[key].template.spec.model
-        return 90 - 10 * math.log10(model.damping / 0.3) ** 2 - 0.3 * (model.rho - 9) ** 2 + asked[key].seed % 2
+        model = {"damping": 0.1, "rho": 4} | asked[key].template.spec.model
+        return 90 - 10 * math.log10(model["damping"] / 0.3) ** 2 - 0.3 * (model["rho"] - 9) ** 2 + asked[key].seed % 2
 
     for done, stages in enumerate(searching.rounds(score)):
         asked |= {stage.key: stage for stage in stages}
@@ -105,7 +105,7 @@ def test_an_adaptation_search_is_label_free_by_default_and_shares_its_pretrainin
     (tmp_path / "s.yaml").write_text(yaml.safe_dump(study))
     searching, asked = search(tmp_path, study=tmp_path / "s.yaml")
     specs = [stage.template.spec for stage in asked.values()]
-    assert [spec.kind for spec in specs].count("pretrain") == 3 and searching.search.objective == "IM"
+    assert [spec.kind for spec in specs].count("pretrain") == 3 and searching.search.objective.name == "IM"
     assert not {"oracle", "test"} & {part for spec in specs for part in spec.reads}
     oracle = search(tmp_path, "search.objective=oracle", study=tmp_path / "s.yaml")[0]
     assert build_graph(oracle.final_study(), unchecked_keys, "fp32").design.cells[1].label.endswith("[oracle]")

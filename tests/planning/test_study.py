@@ -1,18 +1,21 @@
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.processes import scenesweep
 
 import sweeps
 from asc.errors import InputError
-from asc.settings import ModelSettings
+from asc.methods.adaptation.mmd import MMDSettings
+from asc.models.kaggle import KaggleSettings
 from sweeps.config.grid import load_study
 from sweeps.graph import DataKeys, build_graph
-from sweeps.recipes.adaptation import AdaptationConfig as Config
 from trainables.specs import PretrainSpec
 
+STORED = Path(__file__).parents[1] / "stored_formats" / "1" / "workspace"
 DATA = {"dataset": "d", "source": "s", "target": "t", "test": "e"}
 
 
@@ -36,12 +39,12 @@ def test_table1_is_45_cells_and_500_trainings_without_data(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_planning_loads_no_heavy_library(tmp_path):
-    code = "import sys, sweeps.cli.app, sweeps; sweeps.plan('table1'); print(*sys.modules)"
-    loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path, check=True
-    ).stdout
-    assert not {"torch", "ray", "mlflow", "pandas", "scipy", "matplotlib"} & set(loaded.split())
+@pytest.mark.parametrize(("call", "allowed"), [("sweeps.plan('table1')", {"torch"}), ("sweeps.status()", set())])
+def test_planning_and_status_load_no_library_that_they_do_not_need(call, allowed, tmp_path):
+    shutil.copytree(STORED, tmp_path / "runs")
+    code = f"import sys, sweeps.cli.app, sweeps; {call}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path, check=True)
+    assert {"torch", "ray", "mlflow", "pandas", "scipy", "matplotlib"} & set(loaded.stdout.split()) == allowed
 
 
 def test_cells_share_trainings_as_the_paper_implies():
@@ -93,13 +96,21 @@ def test_data_changes_the_keys_of_the_stages_that_read_it():
 def test_a_changed_default_or_changed_arithmetic_changes_keys(monkeypatch):
     before = graph().chains[0][0].id
     with monkeypatch.context() as patch:
-        patch.setattr(Config.model_fields["model"], "default", ModelSettings(dropout=0.5))
-        Config.model_rebuild(force=True)
+        patch.setattr(KaggleSettings.model_fields["dropout"], "default", 0.5)
+        KaggleSettings.model_rebuild(force=True)
         changed = graph().chains[0][0].id
-    Config.model_rebuild(force=True)
+    KaggleSettings.model_rebuild(force=True)
     assert changed != before == graph().chains[0][0].id
     monkeypatch.setattr(PretrainSpec, "version", PretrainSpec.version + 1)
     assert graph().chains[0][0].id != before
+
+
+def test_a_methods_version_retrains_that_method_alone(monkeypatch):
+    before = graph("grid={adaptation: [ADA, MMD]}").chains
+    monkeypatch.setattr(MMDSettings, "version", 2, raising=False)
+    after = graph("grid={adaptation: [ADA, MMD]}").chains
+    same = [[old.id == new.id for old, new in zip(*chains, strict=True)] for chains in zip(before, after, strict=True)]
+    assert same == [[True, True, True], [True, False, False]]
 
 
 def test_any_setting_can_be_an_axis_and_idle_values_collapse():
@@ -116,17 +127,20 @@ def test_setting_an_axis_narrows_it():
 
 
 def test_a_study_as_people_type_it(tmp_path):
-    clean = "name: s\nseeds: 10\ngrid: {normalization: [none, MVN], adapt.lr: [0.0001]}\npretrain: {patience: null}\n"
+    clean = (
+        "name: s\nseeds: 10\ngrid: {normalization: [none, MVN], adapt.lr: [0.0001]}\n"
+        "adaptation: ADA\npretrain: {patience: null}\n"
+    )
     typed = (
         "\ufeff---\r\nName: s\r\nSeeds: 010\r\ngrid:\r\n  Normalization:\r\n  - None\r\n  - mvn\r\n  adapt:\r\n    "
-        "lr: 1e-4\r\npretrain.patience: None\r\nmodel:\r\n"
+        "lr: 1e-4\r\npretrain.patience: None\r\nadaptation: ada\r\nmodel:\r\n"
     )
     studies = []
     for text in (clean, typed):
         (tmp_path / "s.yaml").write_bytes(text.encode())
         studies.append(load_study(tmp_path / "s.yaml"))
     assert studies[0] == studies[1]
-    assert (len(studies[0].seeds), studies[0].combinations[1].config.adapt.lr) == (10, 1e-4)
+    assert (len(studies[0].seeds), studies[0].combinations[1].config.method.plugin.lr) == (10, 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -177,4 +191,4 @@ def test_init_writes_a_study_that_runs_and_overwrites_nothing(tmp_path):
     assert load_study(tmp_path / "table1.yaml") == load_study("table1")
     (tmp_path / "table1.yaml").write_text("seeds: 1")
     scenesweep("init", "table1", cwd=tmp_path, status=2)
-    assert sweeps.plan(tmp_path / "table1.yaml", out=tmp_path, overrides={"grid.adapt.lr": [1e-5]})["trainings"] == 1
+    assert sweeps.plan(tmp_path / "table1.yaml", out=tmp_path, overrides={"grid.pretrain.lr": [1e-5]})["trainings"] == 1

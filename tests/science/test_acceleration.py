@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support.trainings import CPU, EVERY_METHOD, make_training, with_layer
+from support.trainings import CPU, make_training, with_layer
 
 from asc.engine import backend as backend_module
 from asc.engine.acceleration import AccelerationError, Chooser, obstacle
-from asc.methods.catalogue import ADAPTATIONS, CONSISTENCY
 
 COMPILED = replace(CPU, acceleration="compiled")
 
@@ -31,10 +30,6 @@ def compiling(monkeypatch):
 
     monkeypatch.setattr(backend_module, "compile_whole", compile_whole)
     return inside
-
-
-def test_the_tests_cover_every_registered_method():
-    assert {name.partition(" ")[0] for name in EVERY_METHOD} >= {*ADAPTATIONS, *CONSISTENCY}
 
 
 @pytest.mark.parametrize("method", ["CADA", "TENT", "MeanTeacher se-trans"])

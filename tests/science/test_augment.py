@@ -9,7 +9,8 @@ from scipy import stats
 from support.trainings import CPU, clips, make_training
 from torch.nn import functional
 
-from asc.augment.chain import Batch, Chain
+from asc.augment.base import Batch
+from asc.augment.chain import Chain
 from asc.augment.mixstyle import FreqMixStyle
 from asc.augment.mixup import Mixup
 from asc.augment.modulation import SpectrumModulation, colours

@@ -138,7 +138,7 @@ def test_each_loss_compiles_whole_and_once_for_all_seeds_dampings_rates_and_corp
     monkeypatch.setattr(backend_module, "compile_whole", compile_whole)
     backend = replace(CPU, acceleration="compiled")
     trainings = [make_training(method, 1, backend, **settings)]
-    monkeypatch.setitem(MODELS, "cp-resnet", MODELS["cp-resnet"].model_copy(update={"damping": 0.7}))
+    monkeypatch.setitem(MODELS, "cp-resnet", MODELS["cp-resnet"] | {"damping": 0.7})
     trainings.append(make_training(method, 0, backend, source_clips=37, lr=2e-3, **settings))
     assert final_epochs(trainings, Lane)[0].metrics == pytest.approx(plain.metrics, rel=1e-3, abs=1e-6)
     assert counter.frame_count == graphs

@@ -10,7 +10,8 @@ from asc.data.audio import open_audio, read_cut
 from asc.features.clips import Clips
 from asc.features.logmel import LogMel
 from asc.features.moments import Statistics, clip_moments, summarise
-from asc.settings import FeatureSettings, Treatment
+from asc.normalization.treatment import Treatment
+from asc.settings import FeatureSettings
 
 
 def librosa_log_mel(audio, window="hamming", padding="reflect", power=1, htk=True):

@@ -1,7 +1,7 @@
 """Pins the numbers of every method, network and augmentation, so that stored stages are not reused after they change.
 
-If a change is meant, raise that stage's `version` in `trainables/stages.py`. Then write the new numbers with
-`python tests/test_golden_losses.py`.
+If a change is meant, raise the `version` of the plug-in, or of the stage in `trainables/specs.py`. Then write the new
+numbers with `PYTHONPATH=tests python tests/science/test_golden_losses.py`.
 """
 
 import json
@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.trainings import EVERY_METHOD, final_epochs, make_training, outcome
+from support.trainings import EVERY_METHOD, MODELS, final_epochs, make_training, outcome
+
+from asc.augment.registry import AUGMENTATIONS
+from asc.models.registry import NETWORKS
 
 GOLDEN = Path(__file__).with_name("golden_losses.json")
 
@@ -32,6 +35,13 @@ def numbers_of(method):
 @pytest.mark.parametrize("method", EVERY_METHOD)
 def test_a_training_keeps_its_numbers(method):
     assert numbers_of(method) == pytest.approx(json.loads(GOLDEN.read_text())[method], rel=1e-4)
+
+
+def test_every_network_and_augmentation_is_pinned():
+    pinned = {MODELS[method.partition(" ")[2] or "kaggle"]["name"] for method in EVERY_METHOD}
+    assert pinned == set(NETWORKS.bundled)
+    modules = {type(augmentation).__module__ for augmentation in make_training("augmented", 0).chain.augmentations}
+    assert modules == {plugin.__module__ for _, plugin in AUGMENTATIONS}
 
 
 if __name__ == "__main__":

@@ -6,14 +6,14 @@ from torch.nn import functional
 
 from asc.methods.adaptation.adversarial import Critic
 from asc.models.folding import folded_conv2d
-from asc.models.kaggle import Kaggle
-from asc.models.shapes import smallest_input
+from asc.models.kaggle import KaggleSettings
 from asc.models.size import count_macs, count_parameters
-from asc.settings import FeatureSettings, ModelSettings
+from asc.normalization.base import NoNormalization
+from asc.settings import FeatureSettings
 
 
 def test_parameter_counts():
-    model = Kaggle(ModelSettings(), FeatureSettings(), 10)
+    model = KaggleSettings().build(FeatureSettings(), 10, NoNormalization())
     assert count_parameters(model.extractor) == 934_848
     assert count_parameters(model.classifier) == 461_834
     assert count_parameters(Critic(model.embedding_size, 10, 256, conditional=False)) == 393_729
@@ -23,20 +23,25 @@ def test_parameter_counts():
 def test_macs_are_those_of_the_layer_table():
     convolutions = 32 * 144 * 48 * 121 + 15 * 24 * 128 * 48 * 25 + 77 * 9 * (128 + 192) * 192 + 45 * 128 * 192 * 9
     linear = 1536 * 256 + 256 * 256 + 256 * 10
-    assert count_macs(Kaggle(ModelSettings(), FeatureSettings(), 10), 64, 431) == convolutions + linear
+    assert (
+        count_macs(KaggleSettings().build(FeatureSettings(), 10, NoNormalization()), 64, 431) == convolutions + linear
+    )
 
 
 @pytest.mark.parametrize(("pool", "size"), [(3, 1536), (2, 3200)])
 def test_embedding_size(pool, size):
-    model = Kaggle(ModelSettings(pool=pool), FeatureSettings(), 7)
+    model = KaggleSettings(pool=pool).build(FeatureSettings(), 7, NoNormalization())
     assert model.extractor(torch.zeros(2, 1, 64, 431)).shape == (2, size)
     assert model(torch.zeros(2, 1, 64, 431)).shape == (2, 7)
 
 
 @pytest.mark.parametrize("pool", [2, 3, 4])
 def test_the_smallest_input_is_exactly_the_smallest(pool):
-    settings = ModelSettings(pool=pool, width=0.05)
-    extractor, (bands, frames) = Kaggle(settings, FeatureSettings(), 2).extractor, smallest_input(settings)
+    settings = KaggleSettings(pool=pool, width=0.05)
+    extractor, (bands, frames) = (
+        settings.build(FeatureSettings(), 2, NoNormalization()).extractor,
+        settings.smallest_input(),
+    )
     assert extractor(torch.zeros(2, 1, bands, frames)).numel()
     for shape in ((bands - 1, frames), (bands, frames - 1)):
         with pytest.raises(RuntimeError):

@@ -12,14 +12,13 @@ from torch import nn
 from torch.nn import functional
 
 from asc.errors import InputError
-from asc.models.building import build_network
-from asc.models.cp_resnet import DampedConv2d, deltas
+from asc.models.building import Blueprint
+from asc.models.cp_resnet import CPResNetSettings, DampedConv2d, deltas
 from asc.models.se_trans import Encoder
-from asc.models.shapes import receptive_facts, receptive_field, smallest_input
 from asc.models.size import count_parameters
 from asc.models.weights import transfer
 from asc.models.wide_maps import ByProducts
-from asc.settings import FeatureSettings, ModelSettings
+from asc.settings import FeatureSettings
 from sweeps.config.grid import load_study
 
 FIELDS = [23, 31, 39, 55, 71, 87, 103, *range(135, 616, 32)]
@@ -28,7 +27,7 @@ FINE_TUNING = load_study("semi-supervised", 1).combinations[0].config.features
 
 def network(name, features=FINE_TUNING, classes=10, **settings):
     torch.manual_seed(0)
-    return build_network(ModelSettings(name=name, **settings), features, classes)
+    return Blueprint({"name": name, **settings}).build(features, classes)
 
 
 def randomised(model):
@@ -56,8 +55,8 @@ def test_cp_resnet_has_the_shapes_of_its_table_and_starts_at_the_loss_of_chance(
 
 
 def test_the_receptive_field_table():
-    assert [receptive_field(ModelSettings(rho=rho)) for rho in range(23)] == FIELDS
-    derived_columns = receptive_facts(ModelSettings(name="cp-resnet"), FINE_TUNING)
+    assert [CPResNetSettings(rho=rho).receptive_field for rho in range(23)] == FIELDS
+    derived_columns = CPResNetSettings().derived_columns(FINE_TUNING)
     assert [derived_columns[f"receptive_field.{unit}"] for unit in ("frames", "bands", "seconds")] == [
         "71",
         "64",
@@ -130,7 +129,7 @@ def test_transfer_drops_the_delta_weights_and_always_takes_a_new_head(monkeypatc
     torch.testing.assert_close(model.extractor(x), pretrained.extractor(x))
     assert not model(x).any()
     with pytest.raises(
-        InputError, match=r"finetune.checkpoint does not fit(.|\n)*has shape \(8, 8, 3, 3\), not \(8, 8, 1, 1\)"
+        InputError, match=r"The checkpoint does not fit(.|\n)*has shape \(8, 8, 3, 3\), not \(8, 8, 1, 1\)"
     ):
         transfer(network("cp-resnet", width=1 / 16, rho=2), pretrained.state_dict())
 
@@ -153,7 +152,7 @@ def test_se_trans_pools_125_frames_into_16_tokens():
 
 @given(st.sampled_from(["cp-resnet", "se-trans"]), st.integers(0, 22), st.floats(0.001, 0.1), st.integers(0, 1))
 def test_the_smallest_input_is_exact_at_any_depth_and_width(name, rho, width, axis):
-    sizes = list(smallest_input(ModelSettings(name=name)))
+    sizes = list(Blueprint({"name": name}).network.plugin.smallest_input())
 
     def run():
         features = FeatureSettings(sample_rate=1000, seconds=(sizes[1] - 1) / 10, fft=64, hop=100, bands=sizes[0])

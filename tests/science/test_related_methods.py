@@ -15,21 +15,23 @@ from support.trainings import final_epochs, make_training, same_bits
 from torch import nn
 from torch.nn import functional
 
-from asc.augment.chain import Batch, augmented
+from asc.augment.base import Batch
+from asc.augment.chain import augmented
 from asc.engine.training import snapshot
 from asc.evaluation import rules
-from asc.evaluation.rules import best_epoch, rule_score, worst_score
+from asc.evaluation.registry import RULES
 from asc.features.correction import Correction
 from asc.features.logmel import LogMel
 from asc.methods import supervised
 from asc.methods.adaptation.coral import CORAL
 from asc.methods.adaptation.dann import DANN
 from asc.methods.adaptation.mmd import MMD
-from asc.methods.finetuning import pseudo_labels, with_pseudo_labels
-from asc.models.frequency_norm import RFN, ResNorm
+from asc.methods.semi_supervised.pseudo_labels import pseudo_labels, with_pseudo_labels
 from asc.models.network import batch_norms
 from asc.models.weights import load_for_device
-from asc.settings import AdaptSettings, FeatureSettings, FinetuneSettings, Treatment
+from asc.normalization.frequency import ResNormLayer, RFNLayer
+from asc.normalization.treatment import Treatment
+from asc.settings import FeatureSettings, FinetuneSettings
 from sweeps.config.grid import load_study
 
 PAPER = load_study("semi-supervised", 1).combinations[-1].config
@@ -40,7 +42,7 @@ def embeddings(seed, clips=5, size=7):
 
 
 def gap(kind, source, target):
-    return kind(source.shape[1], 3, AdaptSettings()).gap(torch.tensor(source), torch.tensor(target), None).item()
+    return kind(1.0).gap(torch.tensor(source), torch.tensor(target), None, None).item()
 
 
 def assert_same_state(ours, theirs):
@@ -65,11 +67,11 @@ def test_coral_and_mmd(seed, clips, size):
 
 @pytest.mark.parametrize(("progress", "gamma"), [(0, 0), (0.1, 0.462117), (1, 0.999909)])
 def test_dann_trains_its_classifier_and_reverses_the_extractors_gradient(progress, gamma):
-    method, z = DANN(7, 3, AdaptSettings(critic_hidden=4)).double(), torch.tensor(embeddings(0), requires_grad=True)
+    method, z = DANN(1.0, 7, 4).double(), torch.tensor(embeddings(0), requires_grad=True)
     plain = functional.binary_cross_entropy(
         method.domain_classifier(z).sigmoid(), torch.arange(2).double().view(2, 1, 1).expand(2, 5, 1)
     )
-    ours = method.gap(*z, torch.tensor(progress))
+    ours = method.gap(*z, None, torch.tensor(progress))
     expected, found = (torch.autograd.grad(loss, [z, *method.parameters()]) for loss in (plain, ours))
     assert ours.item() == pytest.approx(plain.item())
     torch.testing.assert_close(list(found), [-gamma * expected[0], *expected[1:]], atol=1e-6, rtol=1e-5)
@@ -122,10 +124,8 @@ def test_tent_predicts_before_each_step_and_starts_each_domain_afresh():
     start, expected = copy.deepcopy(training.model), {}
     for order in batches_of(training):
         assert order.flatten().tolist() != sorted(order.flatten().tolist())
-        model = copy.deepcopy(start).train()
-        optimiser = torch.optim.Adam(
-            [own for norm in batch_norms(model).values() for own in (norm.weight, norm.bias)], 0.05
-        )
+        model = copy.deepcopy(start)
+        optimiser = torch.optim.Adam([own for norm in batch_norms(model) for own in (norm.weight, norm.bias)], 0.05)
         for index in order:
             distribution = torch.distributions.Categorical(logits=model(training.clips.batch(index)))
             expected = dict(zip(index.tolist(), distribution.probs.detach(), strict=True)) | expected
@@ -138,12 +138,12 @@ def test_tent_predicts_before_each_step_and_starts_each_domain_afresh():
 def test_frequency_norms_equal_torchs_instance_and_layer_norms():
     x = 3 * torch.randn(2, 3, 5, 7) + 1
     by_band = functional.instance_norm(x.transpose(1, 2), eps=1e-5).transpose(1, 2)
-    torch.testing.assert_close(ResNorm(0.1)(x), 0.1 * x + by_band)
-    torch.testing.assert_close(RFN(0.3)(x), 0.3 * functional.layer_norm(x, x.shape[1:]) + 0.7 * by_band)
+    torch.testing.assert_close(ResNormLayer(0.1)(x), 0.1 * x + by_band)
+    torch.testing.assert_close(RFNLayer(0.3)(x), 0.3 * functional.layer_norm(x, x.shape[1:]) + 0.7 * by_band)
     places = [type(layer) for layer in make_training("pretrain ResNorm", 0).model.extractor]
     assert (
-        places[0] is ResNorm
-        and [places[at - 1] for at, kind in enumerate(places) if at and kind is ResNorm] == [nn.BatchNorm2d] * 3
+        places[0] is ResNormLayer
+        and [places[at - 1] for at, kind in enumerate(places) if at and kind is ResNormLayer] == [nn.BatchNorm2d] * 3
     )
 
 
@@ -278,22 +278,22 @@ def test_label_free_scores(seed, clips):
     density = np.mean([stats.entropy(special.softmax(np.delete(row, at))) for at, row in enumerate(similarity)])
     mean_entropy = stats.entropy(p, axis=1).mean()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(rules, "ROWS", 5)
-        scores = [rule_score(rule, p, None) for rule in ("entropy", "IM", "SND")]
+        patch.setattr(rules, "SND_ROWS", 5)
+        scores = [RULES.load(rule)().score(p, None) for rule in ("entropy", "IM", "SND")]
     assert scores == pytest.approx([mean_entropy, stats.entropy(p.mean(axis=0)) - mean_entropy, density], abs=1e-4)
     assert (
-        worst_score("entropy", 4) >= scores[0]
-        and worst_score("IM", 4) <= scores[1] + 1e-6
-        and worst_score("SND", 4) <= scores[2]
+        RULES.load("entropy")().score_of_divergence(4) >= scores[0]
+        and RULES.load("IM")().score_of_divergence(4) <= scores[1] + 1e-6
+        and RULES.load("SND")().score_of_divergence(4) <= scores[2]
     )
 
 
 def test_each_rule_chooses_its_own_epoch():
     unsure, collapsed, varied = [[0.6, 0.4], [0.4, 0.6]], [[1, 0], [1, 0]], [[0.1, 0.9], [0.9, 0.1]]
     epochs = np.array([unsure, collapsed, varied, unsure, np.full((2, 2), np.nan)], "f")
-    assert [best_epoch(rule, epochs, None) for rule in ("entropy", "IM")] == [1, 2]
-    assert [best_epoch("oracle", epochs, np.array(labels)) for labels in ([0, 1], [1, -1])] == [3, 2]
-    assert best_epoch("IM", epochs[4:], None) is None
+    assert [RULES.load(rule)().best_epoch(epochs, None) for rule in ("entropy", "IM")] == [1, 2]
+    assert [RULES.load("oracle")().best_epoch(epochs, np.array(labels)) for labels in ([0, 1], [1, -1])] == [3, 2]
+    assert RULES.load("IM")().best_epoch(epochs[4:], None) is None
 
 
 def test_fixmatchs_masks_hide_up_to_their_share_of_each_axis():

@@ -15,35 +15,29 @@ from asc.engine.lanes import open_lane
 from asc.engine.pack import train_pack
 from asc.features.clips import Clips, LabelledClips
 from asc.methods.adaptation.base import Domains
-from asc.methods.adaptation.joint import JointAdaptation
-from asc.methods.catalogue import ADAPTATIONS, CONSISTENCY
-from asc.methods.finetuning import Finetuning
-from asc.methods.supervised import Pretraining
-from asc.models.building import build_network
-from asc.settings import (
-    AdaptSettings,
-    ConsistencySettings,
-    FeatureSettings,
-    FinetuneSettings,
-    ModelSettings,
-    PretrainSettings,
-)
+from asc.methods.adaptation.registry import ADAPTATIONS
+from asc.methods.semi_supervised.base import PartlyLabelled
+from asc.methods.semi_supervised.registry import SEMI_SUPERVISED
+from asc.methods.supervised import Finetuning, Pretraining
+from asc.models.building import Blueprint
+from asc.settings import FeatureSettings, FinetuneSettings, PretrainSettings
 
 CPU = Backend.on(torch.device("cpu"), "fp32")
 FEATURES = FeatureSettings(sample_rate=16000, seconds=1.7, fft=512, hop=100, bands=48)
 SMALL_FEATURES = FeatureSettings(sample_rate=16000, seconds=0.5, fft=512, hop=200, bands=20)
-MODEL = ModelSettings(width=0.1, hidden=12)
 MODELS = {
-    "kaggle": MODEL,
-    "ResNorm": MODEL.in_use("ResNorm"),
-    "cp-resnet": ModelSettings(name="cp-resnet", width=1 / 32, deltas=True),
-    "se-trans": ModelSettings(name="se-trans", width=1 / 16).in_use("RFN"),
+    "kaggle": {"name": "kaggle", "width": 0.1, "hidden": 12},
+    "ResNorm": {"name": "kaggle", "width": 0.1, "hidden": 12, "frequency_norm": "ResNorm"},
+    "cp-resnet": {"name": "cp-resnet", "width": 1 / 32, "deltas": True},
+    "se-trans": {"name": "se-trans", "width": 1 / 16, "frequency_norm": "RFN"},
 }
 CLASSES = 3
-# Every method, and every network, at least once.
+NETWORK_OF = {"CORAL": "ResNorm", "MMD": "cp-resnet", "FixMatch": "cp-resnet", "MeanTeacher": "se-trans"}
+# Every registered method, and every network, at least once.
 EVERY_METHOD = [
-    *("pretrain", "ADA", "CADA", "DANN", "CORAL ResNorm", "MMD cp-resnet", "control", "AdaBN", "TENT"),
-    *("augmented cp-resnet", "augmented se-trans", "finetune cp-resnet", "FixMatch cp-resnet", "MeanTeacher se-trans"),
+    "pretrain",
+    *(f"{name} {NETWORK_OF.get(name, '')}".strip() for name in (*ADAPTATIONS.bundled, *SEMI_SUPERVISED.bundled)),
+    *("augmented cp-resnet", "augmented se-trans", "finetune cp-resnet"),
 ]
 
 
@@ -69,13 +63,12 @@ def every_augmentation(source, features):
     ]
 
 
-def make_training(method, seed, backend=CPU, dtype=torch.float32, source_clips=30, **settings):
-    """`method` may be followed by the name of one of `MODELS`."""
+def make_training(method, seed, backend=CPU, dtype=torch.float32, source_clips=30, plugin=None, **settings):
+    """`method` may be followed by the name of one of `MODELS`. `plugin` takes the place of the registry's class."""
     method, _, network = method.partition(" ")
     features = SMALL_FEATURES if "-" in network else FEATURES
-    model = backend.build(
-        lambda: build_network(MODELS[network or "kaggle"], features, CLASSES).to(dtype), seed, "model"
-    )
+    blueprint = Blueprint(MODELS[network or "kaggle"])
+    model = backend.build(lambda: blueprint.build(features, CLASSES).to(dtype), seed, "model")
     source, validation, target = (
         clips(count, own, backend, shift, dtype, features)
         for count, own, shift in ((source_clips, 1, 0), (9, 2, 0), (13, 3, 0.5))
@@ -86,22 +79,29 @@ def make_training(method, seed, backend=CPU, dtype=torch.float32, source_clips=3
     if method == "augmented":
         scheduled = PretrainSettings(**{"schedule": "cosine", "warmup": 0.25, "keep": "last"} | settings)
         return Pretraining(model, source, validation, scheduled, backend, seed, every_augmentation(source, features))
-    if method in ("finetune", *CONSISTENCY):
-        consistency = ConsistencySettings(ratio=2, threshold=settings.pop("threshold", 0.4))
+    if method in ("finetune", *SEMI_SUPERVISED.bundled):
+        values = {"ratio": 2, "threshold": settings.pop("threshold", 0.4), "options": settings.pop("options", {})}
         tuning = FinetuneSettings(**{"decay_epochs": 1, "keep": "last"} | settings)
         if method == "finetune":
             return Finetuning(model, source, validation, tuning, backend, seed)
-        return CONSISTENCY[method].load()(model, source, target.clips, validation, tuning, consistency, backend, seed)
+        # With pseudo-labels, the last 12 source clips are the unlabelled ones.
+        first, last = torch.arange(len(source), device=backend.device).split([len(source) - 12, 12])
+        partly = PartlyLabelled(source, target.clips, validation)
+        if method == "pseudo-label":
+            labelled = LabelledClips(source.clips.subset(first), source.labels[first])
+            partly = PartlyLabelled(labelled, source.clips.subset(last), validation, source.labels[last].roll(1))
+        return (plugin or SEMI_SUPERVISED.load(method)).from_record(values).build(model, partly, tuning, backend, seed)
 
-    entry, adapt = ADAPTATIONS[method], AdaptSettings(**{"warmup": 3, "critic_hidden": 8, "tent_batch": 4} | settings)
+    values = {"warmup": 3, "critic_hidden": 8, "tent_batch": 4} | settings
     pool = clips(51, 4, backend, 0.5, dtype, features).clips
     separate = {
         name: pool.subset(index.to(backend.device))
         for name, index in zip("bc", torch.arange(51).split(26), strict=True)
     }
-    domains = Domains(source, target.clips, validation, separate, {"test": [target.clips]} if method == "DANN" else {})
-    arguments = (model, domains, adapt, backend, seed)
-    training = JointAdaptation(entry.load(), *arguments) if entry.is_loss else entry.load()(*arguments)
+    watched = {"test": [target.clips]} if method == "DANN" else {}
+    domains = Domains(source, target.clips, 1 + target.labels % 2, validation, separate, watched)
+    training = (plugin or ADAPTATIONS.load(method)).from_record(values).build(model, domains, backend, seed)
+    training.has_user_code = plugin is not None
     for module in training.modules[1:] if dtype != torch.float32 else ():
         module.to(dtype)
     return training
@@ -122,7 +122,7 @@ def with_layer(layer):
     def make(backend):
         training = make_training("pretrain", 0, backend, keep="last")
         training.model.extractor.append(Applying(copy.deepcopy(layer)))
-        training.draws_randomly = True
+        training.has_user_code = True
         return training
 
     return make

@@ -5,36 +5,35 @@ from functools import partial
 from asc.engine.agreement import MakeTraining
 from asc.engine.backend import Backend
 from asc.engine.training import Training, Weights
+from asc.errors import InputError
 from asc.features.clips import Clips
 from asc.methods.adaptation.base import Domains
-from asc.methods.adaptation.joint import JointAdaptation
-from asc.methods.catalogue import adaptation_entry
 from asc.models.weights import SHARED_DOMAIN
-from asc.usercode import load_object
 from trainables.specs import AdaptSpec, Member, Pack, Work
 from trainables.stages.inputs import Inputs
 from trainables.stages.training import train_members
 
 
 def adapt(pack: Pack, spec: AdaptSpec) -> Work:
-    inputs, entry = Inputs(pack, spec.precision), adaptation_entry(spec.adaptation)
-    method = (
-        load_object(spec.adaptation, inputs.store.checked_code(spec.method_code)) if spec.method_code else entry.load()
-    )
-    training_class = partial(JointAdaptation, method) if entry.is_loss else method
+    inputs = Inputs(pack, spec.precision)
+    method, source = spec.method.plugin, inputs.source()
     watched = {
         name: [inputs.clips({device: own}, spec.predict_each_epoch) for device, own in rows.items()]
         for name, rows in inputs.index.scored_rows.items()
         if spec.predict_each_epoch and any(rows.values())
     }
-    separate = _separate(inputs, spec, entry.reads_test_audio) if entry.per_domain else {}
-    domains = Domains(inputs.source(), inputs.target(), inputs.validation(), separate, watched)
+    separate = _separate(inputs, spec, method.reads_test_audio) if method.per_domain else {}
+    target_rows = inputs.index.target_rows if method.reads_target else {}
+    target = inputs.clips(target_rows) if target_rows else source.clips.subset(source.labels[:0])
+    device_ids = [number for number, rows in enumerate(target_rows.values(), 1) for _ in rows]
+    domains = Domains(source, target, source.labels.new_tensor(device_ids), inputs.validation(), separate, watched)
 
     def make(pretrained: Weights, member: Member, backend: Backend) -> Training:
         model = inputs.fresh_model(member)
         model.load_state_dict(pretrained)
-        training: Training = training_class(model, domains, spec.adapt, backend, member.seed)
-        return training
+        if lacking := method.network_problem(model):
+            raise InputError(f"{spec.adaptation} needs {lacking}, which {spec.model['name']} lacks.")
+        return method.build(model, domains, backend, member.seed)
 
     def prepare(member: Member) -> MakeTraining | None:
         pretrained = inputs.stored(member.parent)
@@ -44,7 +43,10 @@ def adapt(pack: Pack, spec: AdaptSpec) -> Work:
 
 
 def _separate(inputs: Inputs, spec: AdaptSpec, tested: bool) -> dict[str, Clips]:
-    """Test clips once each and in their order, or target training clips, where unseen devices need the pool too."""
+    """Returns each domain's clips for a method that fits the domains apart.
+
+    Test clips come once each, and in their order. Training clips also come pooled, which is what unseen devices get.
+    """
     index = inputs.index
     rows = index.test_rows if tested else index.target_rows
     targets = {device: own for device, own in rows.items() if device != index.source}

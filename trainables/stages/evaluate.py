@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import save
 
-from asc.evaluation.rules import Probabilities, best_epoch
+from asc.evaluation.rules import Probabilities, SelectionRule
 from asc.evaluation.scores import domains, score
 from asc.models.size import count_macs, count_parameters
-from asc.settings import Objective, Selection
 from trainables.specs import EvaluateSpec, Member, Pack, Work
 from trainables.stages.inputs import Inputs
 from trainables.stages.outputs import Draft, Outcome, one_by_one
@@ -29,10 +28,10 @@ def evaluate(pack: Pack, spec: EvaluateSpec) -> Work:
     def test_seed(draft: Draft) -> Outcome:
         member, arrays = draft.member, {"spectra": spectra}
         if spec.selection:
-            predicted, chosen = _selected(inputs, member, spec.selection)
+            predicted, chosen = _selected(inputs, member, spec.rule.plugin if spec.rule else None)
         else:
-            own = inputs.predict(member, test.rows)
-            predicted, chosen = None if own is None else own.numpy(), {}
+            by_weights = inputs.predict(member, test.rows)
+            predicted, chosen = None if by_weights is None else by_weights.numpy(), {}
         if test.listed_rows and (listed := inputs.predict(member, {"": test.listed_rows})) is not None:
             arrays["listed"] = listed.numpy()
         # Divergence is an outcome: with no usable weights, a seed scores chance level.
@@ -44,22 +43,23 @@ def evaluate(pack: Pack, spec: EvaluateSpec) -> Work:
     return one_by_one(inputs, test_seed)
 
 
-def _selected(inputs: Inputs, member: Member, selection: Selection) -> tuple[Probabilities | None, dict[str, int]]:
-    """The stored test predictions of the epoch that the rule prefers, and which epoch that is."""
+def _selected(
+    inputs: Inputs, member: Member, rule: SelectionRule | None
+) -> tuple[Probabilities | None, dict[str, int]]:
+    """Returns the stored test predictions of the epoch that the rule prefers, or of the last, and that epoch."""
     if (stored := inputs.stored(member.parent, PREDICTIONS)) is None:
         return None, {}
     epoch: int | None = -1
-    if selection != "last":
-        rule: Objective = "validation_accuracy" if selection == "source" else selection
+    if rule:
         name, labels = judged_on(inputs, rule)
-        epoch = best_epoch(rule, stored[name].numpy(), labels)
+        epoch = rule.best_epoch(stored[name].numpy(), labels)
     if epoch is None or not stored["test"][epoch].isfinite().all():
         return None, {}
-    return stored["test"][epoch].numpy(), {} if selection == "last" else {"epoch": epoch + 1}
+    return stored["test"][epoch].numpy(), {"epoch": epoch + 1} if rule else {}
 
 
 def _mean_spectra(inputs: Inputs, test: EvaluationIndex) -> NDArray[np.float32]:
-    """Devices × (before, after the treatment) × bands."""
+    """Returns the mean test spectra, as devices × (before, after the treatment) × bands."""
     spectra = []
     for device, rows in test.rows.items():
         before = inputs.moments[rows, 0].mean(axis=0)

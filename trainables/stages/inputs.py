@@ -1,28 +1,29 @@
 """Loads what a pack works on."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load
+from safetensors.torch import load, load_file
 
 from asc.engine.backend import Backend
 from asc.engine.training import Weights
 from asc.evaluation.inference import infer
 from asc.features.clips import Clips, LabelledClips
 from asc.features.moments import Statistics, summarise
-from asc.models.building import build_network
 from asc.models.network import Network
 from asc.models.weights import load_for_device
-from asc.settings import Precision, Treatment
+from asc.normalization.treatment import Treatment
+from asc.settings import Precision
 from trainables.specs import Member, Pack
 from trainables.stages.features import features_for
 from trainables.store.folders import WEIGHTS, Store
 from trainables.store.indices import TrainingIndex
 
 Rows = Mapping[str, Sequence[int]]
-"""Of the feature cache, by device."""
+"""The rows of the feature cache, by device."""
 
 
 class Inputs:
@@ -33,7 +34,7 @@ class Inputs:
         self.backend = Backend.on(torch.device("cuda" if pack.gpus else "cpu"), precision)
         self.index = TrainingIndex.load(self.store.dataset(pack.dataset))
         folder = self.store.features(self.index.features)
-        self._model_code = self.store.checked_code(pack.spec.model_code) if pack.spec.model_code else None
+        self.store.provide_for(pack.spec)
         self.notices: set[str] = set()
         self.features, fed_from_host = features_for(folder, pack.gpus)
         if fed_from_host:
@@ -58,21 +59,26 @@ class Inputs:
         return self.clips(self.index.target_rows)
 
     def new_model(self) -> Network:
-        spec = self.pack.spec
-        return build_network(spec.model, spec.features, len(self.index.classes), self._model_code)
+        return self.pack.spec.blueprint.build(self.pack.spec.features, len(self.index.classes))
 
     def fresh_model(self, member: Member) -> Network:
         return self.backend.build(self.new_model, member.seed, "model")
 
+    @cached_property
+    def users_weights(self) -> Weights:
+        """The tensors of the checkpoint that the stage starts from. It is empty if there is none."""
+        checkpoint = self.pack.spec.checkpoint
+        return load_file(self.store.checked_weights(checkpoint)) if checkpoint else {}
+
     def stored(self, key: str | None, name: str = WEIGHTS) -> Weights | None:
-        """None if the stage diverged and left no such file."""
+        """Returns the tensors in a stage's file, or None if the stage diverged and left no such file."""
         assert key is not None
         if self.store.record(key).diverged and not (self.store.stage(key) / name).exists():
             return None
         return load(self.store.read(key, name))
 
     def predict(self, member: Member, rows: Rows) -> torch.Tensor | None:
-        """Class probabilities by the parent's weights, on the CPU. None if there are none, or they overflow."""
+        """Returns class probabilities by the parent's weights, or None if there are none or they overflow."""
         if (weights := self.stored(member.parent)) is None:
             return None
         model, logits = self.fresh_model(member), []

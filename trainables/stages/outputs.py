@@ -68,7 +68,7 @@ class Outcome(NamedTuple):
 
 
 def one_by_one(inputs: Inputs, work: Callable[[Draft], Outcome]) -> Work:
-    """For the stages that train nothing."""
+    """Runs a stage that trains nothing, for each seed in turn."""
     for member in inputs.members:
         draft, clock = Draft(inputs, member), time.perf_counter()
         outcome = work(draft)

@@ -2,7 +2,7 @@
 
 from safetensors.torch import save
 
-from asc.methods.finetuning import REJECTED, pseudo_labels
+from asc.methods.semi_supervised.pseudo_labels import REJECTED, pseudo_labels
 from trainables.specs import Pack, PseudoLabelSpec, Work
 from trainables.stages.inputs import Inputs
 from trainables.stages.outputs import Draft, Outcome, one_by_one

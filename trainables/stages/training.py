@@ -11,9 +11,11 @@ from safetensors.torch import save
 
 from asc.engine.acceleration import Chooser, Reasons, explain
 from asc.engine.agreement import MakeTraining
+from asc.engine.backend import Backend, seeded
 from asc.engine.lanes import Lane, open_lane
 from asc.engine.pack import PAUSE_SECONDS, Epoch, train_pack
 from asc.engine.state import load_state, save_state
+from asc.engine.training import Training
 from trainables.specs import Headway, Member, Work
 from trainables.stages.admission import MemoryBudget
 from trainables.stages.inputs import Inputs
@@ -29,7 +31,7 @@ from trainables.store.checkpoints import (
 from trainables.store.folders import PREDICTIONS, WEIGHTS
 
 Prepare = Callable[[Member], MakeTraining | None]
-"""Returns None if what the seed builds on diverged."""
+"""Returns what makes a seed's training, or None if what the seed builds on diverged."""
 DIVERGED_COMPILED = "a seed diverged, so it trains again without the compiler to rule out a miscompiled step"
 
 
@@ -47,7 +49,7 @@ class PackTraining:
     chooser: Chooser
     waiting: deque[Member]
     ruled_out: dict[str, Reasons] = field(default_factory=dict)
-    """By key, the ways in which a seed must not be trained again."""
+    """The ways in which a seed must not be trained again, by its key."""
 
     def train_wave(self) -> Work:
         clock = saved = time.monotonic()
@@ -83,6 +85,8 @@ class PackTraining:
             if (make := self.prepare(member)) is None:
                 Draft(inputs, member).publish(diverged=True, results={"epochs": 0})
                 continue
+            if inputs.pack.spec.users_choices:
+                make = partial(_with_user_code, make, member.seed)
             if inputs.pack.gpus and budget is None:
                 # The trial comes first, since the libraries keep some of the memory that it takes.
                 self.chooser.choose(make, self.ruled_out.get(member.key, {}))
@@ -131,6 +135,14 @@ class PackTraining:
             (draft.folder / PREDICTIONS).write_bytes(save(stacked_predictions(store, member.key, progress)))
         how = progress.model_dump(include={"acceleration", "stepped_down"})
         draft.publish(epoch.diverged, {"epochs": epoch.number, "pack": pack_size, **how})
+
+
+def _with_user_code(make: MakeTraining, seed: int, backend: Backend) -> Training:
+    """Makes a training in which whatever a user's code draws, from its constructors on, follows from the seed."""
+    with seeded(seed, "construction"):
+        training = make(backend)
+    training.has_user_code = True
+    return training
 
 
 def train_members(inputs: Inputs, prepare: Prepare, watched: bool = False) -> Work:

@@ -1,11 +1,12 @@
 """The validate stage: one score on validation clips, for a search."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from asc.evaluation.rules import rule_score, worst_score
-from asc.settings import Objective
-from trainables.specs import VALIDATION_PARTS, Pack, ValidateSpec, Work
+from asc.evaluation.rules import SelectionRule
+from trainables.specs import Pack, ValidateSpec, Work
 from trainables.stages.inputs import Inputs
 from trainables.stages.outputs import Draft, Outcome, one_by_one
 from trainables.store.indices import EvaluationIndex
@@ -13,20 +14,23 @@ from trainables.store.indices import EvaluationIndex
 
 def validate(pack: Pack, spec: ValidateSpec) -> Work:
     inputs = Inputs(pack, "fp32")
-    name, labels = judged_on(inputs, spec.objective)
+    rule = spec.rule.plugin
+    name, labels = judged_on(inputs, rule)
 
     def judge(draft: Draft) -> Outcome:
-        if (predicted := inputs.predict(draft.member, inputs.index.scored_rows[name])) is None:
-            return Outcome(diverged=True, results={"score": worst_score(spec.objective, len(inputs.index.classes))})
-        return Outcome(diverged=False, results={"score": rule_score(spec.objective, predicted.numpy(), labels)})
+        predicted = inputs.predict(draft.member, inputs.index.scored_rows[name])
+        score = math.nan if predicted is None else rule.score_on(predicted.numpy(), labels)
+        if not math.isfinite(score):
+            score = rule.score_of_divergence(len(inputs.index.classes))
+        return Outcome(diverged=predicted is None, results={"score": score})
 
     return one_by_one(inputs, judge)
 
 
-def judged_on(inputs: Inputs, rule: Objective) -> tuple[str, NDArray[np.int64] | None]:
-    """The set of clips that a rule reads, and their labels if it may have them."""
-    if rule not in VALIDATION_PARTS:
-        return "validation", np.array(inputs.index.validation_labels)
-    if rule == "oracle":
+def judged_on(inputs: Inputs, rule: SelectionRule) -> tuple[str, NDArray[np.int64] | None]:
+    """Returns the name of the set of clips that a rule reads, and their labels if it may have them."""
+    if not rule.on_target:
+        return "validation", np.array(inputs.index.validation_labels) if rule.reads_labels else None
+    if rule.reads_labels:
         return "held_out", np.array(EvaluationIndex.load(inputs.store.dataset(inputs.pack.dataset)).held_out_labels)
     return "held_out", None

@@ -16,8 +16,9 @@ from pydantic import BaseModel, ValidationError
 
 from asc.digest import digest, file_digest
 from asc.errors import InputError
-from asc.usercode import read_sources
-from trainables.specs import Kind
+from asc.sources import read_copy, sources_key
+from asc.usercode import FILE_PREFIX, provide
+from trainables.specs import Kind, Spec
 
 RECORD, HISTORY = "stage.json", "history.jsonl"
 WEIGHTS, PREDICTIONS = "weights.safetensors", "predictions.safetensors"
@@ -57,6 +58,8 @@ class StageRecord(BaseModel):
 
 @dataclass(frozen=True)
 class Store:
+    """The folder of a workspace that holds features, datasets, stages and copies of users' files, each by its key."""
+
     root: Path
 
     def stage(self, key: str) -> Path:
@@ -76,7 +79,7 @@ class Store:
 
     def checked_code(self, key: str) -> Path:
         folder = self.code(key)
-        if digest(read_sources(folder)) != key:
+        if sources_key(read_copy(folder)) != key:
             raise _changed_copy(folder)
         return folder
 
@@ -86,15 +89,30 @@ class Store:
             raise _changed_copy(path.parent)
         return path
 
+    def checked_file(self, reference: str) -> Path:
+        """Returns the copy of a file or folder that a setting of a user's class names."""
+        folder = self.imported(imported_key(reference))
+        path = folder.parent / reference.removeprefix(FILE_PREFIX)
+        if not path.exists() or file_reference(path) != reference:
+            raise _changed_copy(folder)
+        return path
+
+    def provide_for(self, spec: Spec) -> None:
+        """Lets this process use the store's copies of the user's code and files that a stage needs."""
+        for code in {choice.code for choice in spec.choices if choice.code}:
+            provide(code, self.checked_code(code))
+        for reference in {reference for choice in spec.users_choices for reference in choice.files}:
+            provide(reference, self.checked_file(reference))
+
     def imported(self, key: str) -> Path:
-        """Holds a user's own weights."""
+        """Returns the folder that holds a user's weights or other files."""
         return self.root / "imported" / key
 
     def checkpoint(self, key: str) -> Path:
         return self.root / "checkpoints" / f"{key}.checkpoint"
 
     def epoch_predictions(self, key: str) -> Path:
-        """Holds a file per epoch while the stage runs."""
+        """Returns the folder that holds a file for each epoch while the stage runs."""
         return self.root / "checkpoints" / f"{key}.predictions"
 
     def finished(self) -> set[str]:
@@ -104,13 +122,13 @@ class Store:
         return StageRecord.model_validate_json((self.stage(key) / RECORD).read_bytes())
 
     def ancestor(self, key: str | None, kind: Kind) -> str | None:
-        """The stage itself if it is of this kind, else the nearest such one that it builds on."""
+        """Returns the stage itself if it is of this kind, or else the nearest such one that it builds on."""
         while key is not None and (record := self.record(key)).kind != kind:
             key = record.parent
         return key
 
     def sound_record(self, key: str) -> StageRecord | None:
-        """None if the stage is absent, or one of its files is gone or cut short."""
+        """Returns a stage's record, or None if the stage is absent or one of its files is gone or cut short."""
         try:
             record, folder = self.record(key), self.stage(key)
             return (
@@ -122,7 +140,7 @@ class Store:
             return None
 
     def read(self, key: str, name: str) -> bytes:
-        """A stage's file, checked. A stage whose content has changed is removed, for the next run to make again."""
+        """Returns a stage's file. If its content has changed, the stage is removed, for the next run to make again."""
         content, expected = (self.stage(key) / name).read_bytes(), self.record(key).files.get(name)
         if expected and hashlib.sha256(content).hexdigest() != expected.sha256:
             self.remove(self.stage(key))
@@ -130,13 +148,13 @@ class Store:
         return content
 
     def remove(self, path: Path) -> None:
-        """By way of a draft, so that no half-removed folder passes for a whole one."""
+        """Removes an entry by way of a draft, so that no half-removed folder passes for a whole one."""
         draft = self.open_draft("removed")
         path.rename(draft / path.name)
         shutil.rmtree(draft)
 
     def drafts(self) -> dict[str, Path]:
-        """Unfinished folders, by the key that each is to get."""
+        """Returns the unfinished folders, by the key that each is to get."""
         return {path.stem: path for path in self.entries("drafts")}
 
     def open_draft(self, key: str) -> Path:
@@ -173,7 +191,7 @@ class Store:
             shutil.rmtree(draft, ignore_errors=True)
 
     def failures(self) -> dict[str, str]:
-        """Why stages failed when they were last tried. A failure is no result: the next run tries again."""
+        """Returns why stages failed when they were last tried. A failure is no result: the next run tries again."""
         paths = self.entries("failures")
         return {path.stem: path.read_text(encoding="utf-8") for path in paths if not self.stage(path.stem).exists()}
 
@@ -196,6 +214,17 @@ def _changed_copy(folder: Path) -> InputError:
     )
 
 
+def file_reference(path: Path) -> str:
+    """Names a user's file or folder by its own name and its content, wherever it lies."""
+    files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
+    key = digest({file.relative_to(path.parent).as_posix(): file_digest(file) for file in files})
+    return f"{FILE_PREFIX}{key}/{path.name}"
+
+
+def imported_key(reference: str) -> str:
+    return reference.removeprefix(FILE_PREFIX).partition("/")[0]
+
+
 def describe_files(folder: Path) -> dict[str, StoredFile]:
     return {
         path.name: StoredFile(size=path.stat().st_size, sha256=file_digest(path)) for path in sorted(folder.iterdir())
@@ -203,7 +232,7 @@ def describe_files(folder: Path) -> dict[str, StoredFile]:
 
 
 def read_history(folder: Path) -> list[dict[str, float]]:
-    """One entry per epoch. The last line of a running stage may be half written, and is left for later."""
+    """Returns an entry per epoch. The last line of a running stage may be half written, and is left for later."""
     try:
         return [json.loads(line) for line in (folder / HISTORY).read_bytes().split(b"\n")[:-1]]
     except FileNotFoundError:

@@ -9,17 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from asc.features.moments import clip_moments
-from asc.methods.catalogue import CONSISTENCY, adaptation_entry
-from asc.settings import FeatureSettings
-from trainables.specs import AdaptSpec, FinetuneSpec, Member, Pack, PretrainSpec, PseudoLabelSpec, Spec
+from trainables.specs import FinetuneSpec, Member, Pack, Spec
 from trainables.stages.dispatch import work_on
 from trainables.store.folders import HISTORY, PREDICTIONS, Store, read_history
-from trainables.store.indices import EvaluationIndex, TrainingIndex
+from trainables.store.indices import TrainingIndex
+from trainables.store.scratch import Indices, scratch_store, write_dataset
 from trainables.timing.costs import Cost, Probe
 
 Item = TypeVar("Item")
-Indices = tuple[TrainingIndex, EvaluationIndex]
 DISTINCT_CLIPS = 128
 # In an epoch: on a CPU one cycle of ADA, and on a GPU enough to hide the pause between epochs.
 BATCHES = {False: 5, True: 300}
@@ -27,19 +24,19 @@ TIMED_SECONDS, TIMED_EPOCHS = 2.0, (3, 30)
 
 
 def time_stages(probes: Sequence[Probe], datasets: Mapping[str, Indices], model: Pack, seeds: int) -> dict[str, Cost]:
-    """`model` is any pack of the real store, and says how workers run."""
+    """Returns each probe's cost, by its shape. `model` is any pack of the real store, and says how workers run."""
     with tempfile.TemporaryDirectory() as folder:
-        store, costs = Store(Path(folder)), {}
-        for section in ("code", "imported"):
-            (store.root / section).symlink_to(Path(model.store) / section)
+        store, costs = scratch_store(Path(folder), Store(Path(model.store))), {}
+        for probe in probes:
+            store.provide_for(probe.spec)
         for probe in probes:
             full = datasets[probe.dataset]
             # The datasets of one chain must shrink alike. Only a pretraining corpus, which has no test set, is apart.
             alike = [other.spec for other in probes if bool(datasets[other.dataset][1].rows) == bool(full[1].rows)]
-            batch, fewest = max(map(_batch, alike)), max(map(_unlabelled_batch, alike))
+            batch, fewest = max(map(_batch, alike)), max(2, *(spec.unlabelled_batch for spec in alike))
             share = min(1, BATCHES[model.gpus > 0] * batch / len(full[0].source_labels))
             if not store.dataset(probe.dataset).exists():
-                _write_dataset(store, probe.dataset, _scaled(full, share, fewest), probe.spec.features)
+                write_dataset(store, probe.dataset, _scaled(full, share, fewest), probe.spec.features, DISTINCT_CLIPS)
             pack = model.model_copy(update={"store": folder, "dataset": probe.dataset})
             costs[probe.shape] = _time(probe, pack, seeds, full[0], share)
         return costs
@@ -54,7 +51,7 @@ def _time(probe: Probe, pack: Pack, seeds: int, full: TrainingIndex, share: floa
             for seed in range(seeds)
         ]
         clock = time.perf_counter()
-        list(work_on(pack.model_copy(update={"spec": _shortened(spec, epochs), "members": members})))
+        list(work_on(pack.model_copy(update={"spec": spec.shortened(epochs), "members": members})))
         return (time.perf_counter() - clock) / seeds
 
     cold, again = run(probe.shape, 1), f"{probe.shape}-again"
@@ -86,38 +83,15 @@ def _time(probe: Probe, pack: Pack, seeds: int, full: TrainingIndex, share: floa
     )
 
 
-def _section(spec: Spec) -> str | None:
-    """The one that holds its epochs."""
-    trains = isinstance(spec, PretrainSpec | FinetuneSpec) or (
-        isinstance(spec, AdaptSpec) and not adaptation_entry(spec.adaptation).per_domain
-    )
-    return spec.kind if trains else None
-
-
 def _batch(spec: Spec) -> int:
-    return int(getattr(spec, section).batch) if (section := _section(spec)) else 1
-
-
-def _unlabelled_batch(spec: Spec) -> int:
-    if isinstance(spec, FinetuneSpec) and spec.method in CONSISTENCY:
-        return spec.consistency.ratio * spec.finetune.batch
-    return _batch(spec)
+    return spec.schedule.batch if spec.schedule else 1
 
 
 def _iterations(spec: Spec, index: TrainingIndex) -> int:
-    with_unlabelled = isinstance(spec, FinetuneSpec) and spec.method == "pseudo-label"
+    method = spec.semi_supervised if isinstance(spec, FinetuneSpec) else None
+    with_unlabelled = method and method.plugin.labelling()
     clips = sum(map(len, index.rows.values())) if with_unlabelled else len(index.source_labels)
-    return clips // _batch(spec) if _section(spec) else 0
-
-
-def _shortened(spec: Spec, epochs: int) -> Spec:
-    """Nothing stops early, warms up or is rejected."""
-    if isinstance(spec, PseudoLabelSpec):
-        return spec.model_copy(update={"threshold": 0.0})
-    if not (section := _section(spec)):
-        return spec
-    changes = {"epochs": epochs} | ({"warmup": 0} if section == "adapt" else {"patience": None})
-    return spec.model_copy(update={section: getattr(spec, section).model_copy(update=changes)})
+    return clips // spec.schedule.batch if spec.schedule else 0
 
 
 def _scaled(indices: Indices, share: float, fewest_unlabelled: int) -> Indices:
@@ -155,13 +129,3 @@ def _scaled(indices: Indices, share: float, fewest_unlabelled: int) -> Indices:
         "listed_rows": rows(test.listed_rows),
     }
     return training.model_copy(update=changes), test.model_copy(update=scored)
-
-
-def _write_dataset(store: Store, key: str, indices: Indices, settings: FeatureSettings) -> None:
-    with store.building(store.dataset(key)) as draft:
-        for index in indices:
-            index.save(draft)
-    features = np.random.default_rng(0).standard_normal((DISTINCT_CLIPS, settings.bands, settings.frames), np.float32)
-    with store.building(store.features(indices[0].features)) as draft:
-        np.save(draft / "logmel.npy", features)
-        np.save(draft / "moments.npy", np.array([clip_moments(clip) for clip in features]))

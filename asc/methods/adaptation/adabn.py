@@ -10,22 +10,29 @@ from torch import Tensor, nn
 from asc.engine.backend import Backend
 from asc.engine.training import Weights
 from asc.methods.adaptation.base import Domains
-from asc.methods.adaptation.per_domain import PerDomain, entropy
+from asc.methods.adaptation.per_domain import PerDomain, PerDomainMethod, entropy
 from asc.models.network import Network
 from asc.models.weights import DOMAIN_MARK
-from asc.settings import AdaptSettings
+from asc.settings import StatisticsBatch
+
+
+class AdaBNSettings(PerDomainMethod):
+    batch: StatisticsBatch = 16
+    """The clips of which one set of statistics is taken."""
+
+    def build(self, model: Network, domains: Domains, backend: Backend, seed: int) -> "AdaBN":
+        return AdaBN(model, domains, self, backend, seed)
 
 
 class AdaBN(PerDomain):
-    def __init__(self, model: Network, domains: Domains, settings: AdaptSettings, backend: Backend, seed: int) -> None:
+    def __init__(self, model: Network, domains: Domains, settings: AdaBNSettings, backend: Backend, seed: int) -> None:
         super().__init__(model, domains, settings.batch, backend, seed)
-        for norm in self.norms.values():
+        for norm in self.norms:
             # Torch's own cumulative average reads its count back, which a captured step cannot do.
             norm.momentum = 1.0
-        self.latest = {
-            name: own for name, own in model.named_buffers() if name.endswith(("running_mean", "running_var"))
-        }
-        self.sums = nn.ParameterList(torch.zeros_like(own) for own in self.latest.values()).requires_grad_(False)
+        state = model.state_dict(keep_vars=True)
+        self.latest = {name: state[name] for name in state if name.endswith(("running_mean", "running_var"))}
+        self.sums = nn.ParameterList(map(torch.zeros_like, self.latest.values())).requires_grad_(False)
         self.modules.append(self.sums)
         self.found: Weights = {}
 

@@ -5,21 +5,62 @@ critic h, while g* and the classifier f stay frozen.
 """
 
 from collections.abc import Sequence
+from typing import Annotated, ClassVar
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
 from asc.engine.backend import Backend
 from asc.engine.optimiser import Optimiser
 from asc.evaluation.inference import infer
-from asc.methods.adaptation.base import Adaptation, Domains
+from asc.methods.adaptation.base import Adaptation, DescentMethod, Domains
 from asc.models.network import Network
-from asc.settings import AdaptSettings
+from asc.plugins import Values
+from asc.schema import Count, Positive, Weight
+from asc.settings import LayerSize, Schedule
+
+
+class ADASettings(DescentMethod):
+    conditional: ClassVar[bool] = False
+
+    warmup: Annotated[int, Field(ge=0)] = 115
+    """The critic's updates before the first cycle."""
+    critic_steps: Count = 4
+    """The critic's updates before each update of the extractor."""
+    critic_hidden: LayerSize = 256
+    """The size of the critic's hidden layer."""
+    clip: Positive = 0.01
+    """The bound on the critic's weights."""
+    source_weight: Weight = 1.0
+    """The weight of the source cross-entropy."""
+
+    def build(self, model: Network, domains: Domains, backend: Backend, seed: int) -> "ADA":
+        return ADA(model, domains, self, backend, seed)
+
+    def shortened(self, schedule: Schedule) -> Values:
+        return super().shortened(schedule) | {"warmup": 0}
+
+    def clips_problem(self, source_clips: int) -> str | None:
+        iterations = source_clips // self.batch * self.epochs
+        if iterations > self.warmup + self.critic_steps:
+            return None
+        return (
+            f"adapt.epochs gives {iterations} iterations, which end before the extractor's first update (adapt.warmup "
+            f"is {self.warmup}), so nothing would be adapted. Lower adapt.warmup or raise adapt.epochs."
+        )
+
+    def extra_parameters(self, embedding_size: int, classes: int) -> int:
+        return embedding_size * (classes if self.conditional else 1) * self.critic_hidden
+
+
+class CADASettings(ADASettings):
+    conditional = True
 
 
 class Critic(nn.Module):
-    """h(φ(z)), with φ(z) = z for ADA and softmax(f(z)) ⊗ z for CADA."""
+    """Computes h(φ(z)), with φ(z) = z for ADA and softmax(f(z)) ⊗ z for CADA."""
 
     def __init__(self, embedding_size: int, classes: int, hidden: int, conditional: bool) -> None:
         super().__init__()
@@ -27,53 +68,52 @@ class Critic(nn.Module):
         inputs = embedding_size * classes if conditional else embedding_size
         self.layers = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, 1))
 
-    def forward(self, z: Tensor, f: nn.Module) -> Tensor:
+    def forward(self, code: Tensor, model: Network) -> Tensor:
+        z = model.embeddings_of(code)
         if self.conditional:
-            z = (f(z.detach()).softmax(1).unsqueeze(2) * z.unsqueeze(1)).flatten(1)
+            z = (model.logits_of(code.detach()).softmax(1).unsqueeze(2) * z.unsqueeze(1)).flatten(1)
         scores: Tensor = self.layers(z)
         return scores.float()
 
 
 class ADA(Adaptation):
-    conditional = False
-
-    def __init__(self, model: Network, domains: Domains, settings: AdaptSettings, backend: Backend, seed: int) -> None:
+    def __init__(self, model: Network, domains: Domains, settings: ADASettings, backend: Backend, seed: int) -> None:
         super().__init__(model, domains, settings, backend, seed)
+        self.settings = settings
         # g* never changes, so its outputs stand in for it.
-        self.pretrained_embeddings = infer(model.extractor, self.source.clips)
-        backend.allow_any_length(self.pretrained_embeddings)
-        model.classifier.requires_grad_(False).eval()
+        self.pretrained_codes = infer(model, self.source.clips, model.encode)
+        backend.allow_any_length(self.pretrained_codes)
+        frozen = {parameter for layer in model.head() for parameter in layer.requires_grad_(False).eval().parameters()}
+        extractor = [parameter for parameter in model.parameters() if parameter not in frozen]
         self.critic = backend.build(
-            lambda: Critic(model.embedding_size, model.classes, settings.critic_hidden, self.conditional),
+            lambda: Critic(model.embedding_size, model.classes, settings.critic_hidden, settings.conditional),
             seed,
             "critic",
         )
         self.critic_optimiser = Optimiser("rmsprop", self.critic.parameters(), settings.lr, backend, settings.clip)
-        self.extractor_optimiser = Optimiser("rmsprop", model.extractor.parameters(), settings.lr, backend)
+        self.extractor_optimiser = Optimiser("rmsprop", extractor, settings.lr, backend)
         self.source_weight = torch.tensor(settings.source_weight, device=backend.device)
         self.steps = {"critic_loss": self.critic_step, "extractor_loss": self.extractor_step}
         self.modules, self.optimisers = [model, self.critic], [self.critic_optimiser, self.extractor_optimiser]
 
     def critic_loss(self) -> Tensor:
-        """mean h(φ(g*(x_s))) − mean h(φ(g(x_t)))"""
-        g, f, h = self.model.extractor, self.model.classifier, self.critic
+        """Returns mean h(φ(g*(x_s))) − mean h(φ(g(x_t)))."""
         index, x_source, x_target = self.batches()
         with torch.no_grad():
             # The source clips pass through g too: batch norm mixes the domains at every iteration.
-            _, z_target = g(torch.cat([x_source, x_target])).chunk(2)
-        z_pretrained = self.pretrained_embeddings.index_select(0, index)
-        source_scores, target_scores = h(torch.cat([z_pretrained, z_target]), f).chunk(2)
+            _, target = self.model.encode(torch.cat([x_source, x_target])).chunk(2)
+        pretrained = self.pretrained_codes.index_select(0, index)
+        source_scores, target_scores = self.critic(torch.cat([pretrained, target]), self.model).chunk(2)
         loss: Tensor = source_scores.mean() - target_scores.mean()
         return loss
 
     def extractor_loss(self) -> Tensor:
-        """mean h(φ(g(x_t))) + CE(f(g(x_s)), y_s)"""
-        g, f, h = self.model.extractor, self.model.classifier, self.critic
+        """Returns mean h(φ(g(x_t))) + CE(f(g(x_s)), y_s)."""
         index, x_source, x_target = self.batches()
-        z_source, z_target = g(torch.cat([x_source, x_target])).chunk(2)
-        adversarial: Tensor = h(z_target, f).mean()
+        source, target = self.model.encode(torch.cat([x_source, x_target])).chunk(2)
+        adversarial: Tensor = self.critic(target, self.model).mean()
         y = self.source.labels.index_select(0, index)
-        return adversarial + self.source_weight * functional.cross_entropy(f(z_source), y)
+        return adversarial + self.source_weight * functional.cross_entropy(self.model.logits_of(source), y)
 
     def critic_step(self) -> Tensor:
         self.critic.requires_grad_(True)
@@ -93,7 +133,3 @@ class ADA(Adaptation):
             "extractor_loss" if since_warmup > 0 and since_warmup % cycle == 0 else "critic_loss"
             for since_warmup in range(first, first + self.iterations_per_epoch)
         ]
-
-
-class CADA(ADA):
-    conditional = True

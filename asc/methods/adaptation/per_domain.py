@@ -11,12 +11,25 @@ from torch import Tensor
 
 from asc.engine.backend import Backend
 from asc.engine.training import Training, Weights, snapshot
-from asc.methods.adaptation.base import Domains
+from asc.methods.adaptation.base import AdaptationMethod, Domains
 from asc.models.network import Network, batch_norms
 
 
 def entropy(logits: Tensor) -> Tensor:
     return -(logits.softmax(1) * logits.log_softmax(1)).sum(1).mean()
+
+
+class PerDomainMethod(AdaptationMethod):
+    """The plug-in of a method that changes nothing but batch norm."""
+
+    per_domain = True
+    precision = "fp32"
+
+    def network_problem(self, model: Network) -> str | None:
+        norms = batch_norms(model)
+        if norms and all(norm.affine and norm.track_running_stats for norm in norms):
+            return None
+        return "batch-norm layers with scales and running statistics"
 
 
 class PerDomain(Training):
@@ -25,13 +38,13 @@ class PerDomain(Training):
         super().__init__(backend, seed, -(-max(self.sizes) // batch), len(self.sizes))
         self.model, self.start = model.eval().requires_grad_(False), snapshot(model)
         self.norms = batch_norms(model)
-        for norm in self.norms.values():
+        for norm in self.norms:
             norm.train()
         self.clips = functools.reduce(operator.add, domains.separate.values())
         self.takes_batches_of(self.clips)
         self.order, self.order_stream = self.buffer(batch), self.stream("domain batches")
         self.fresh = self.buffer(batch, dtype=torch.bool)
-        """False for the repeated clips that fill a domain's last batch."""
+        """It is false for the repeated clips that fill a domain's last batch."""
         self.steps, self.modules, self.optimisers = {"entropy": self.step}, [model], []
 
     @abstractmethod

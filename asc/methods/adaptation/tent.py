@@ -4,6 +4,8 @@ ICLR 2021.
 It learns from the test audio as it predicts it, so its result is its predictions and not its weights.
 """
 
+from typing import Annotated
+
 import torch
 from torch import Tensor, nn
 
@@ -11,15 +13,28 @@ from asc.engine.backend import Backend
 from asc.engine.optimiser import Optimiser
 from asc.engine.training import Weights
 from asc.methods.adaptation.base import Domains
-from asc.methods.adaptation.per_domain import PerDomain, entropy
+from asc.methods.adaptation.per_domain import PerDomain, PerDomainMethod, entropy
 from asc.models.network import Network
-from asc.settings import AdaptSettings
+from asc.schema import OmittedAt, Positive
+from asc.settings import StatisticsBatch
+
+
+class TENTSettings(PerDomainMethod):
+    reads_test_audio = True
+
+    tent_lr: Annotated[Positive, OmittedAt(1e-3)] = 1e-3
+    """The learning rate."""
+    tent_batch: Annotated[StatisticsBatch, OmittedAt(64)] = 64
+    """The test clips of one step."""
+
+    def build(self, model: Network, domains: Domains, backend: Backend, seed: int) -> "TENT":
+        return TENT(model, domains, self, backend, seed)
 
 
 class TENT(PerDomain):
-    def __init__(self, model: Network, domains: Domains, settings: AdaptSettings, backend: Backend, seed: int) -> None:
+    def __init__(self, model: Network, domains: Domains, settings: TENTSettings, backend: Backend, seed: int) -> None:
         super().__init__(model, domains, settings.tent_batch, backend, seed)
-        affine = [parameter.requires_grad_() for norm in self.norms.values() for parameter in norm.parameters()]
+        affine = [parameter.requires_grad_() for norm in self.norms for parameter in norm.parameters()]
         self.optimiser = Optimiser("adam", affine, settings.tent_lr, backend)
         self.predicted = self.clips.features.new_zeros(len(self.clips), model.classes)
         holder = nn.Module()

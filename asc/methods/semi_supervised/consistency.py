@@ -1,69 +1,42 @@
-"""What FixMatch and Mean Teacher share: fine-tuning with a batch of unlabelled clips beside each labelled one."""
+"""What FixMatch and Mean Teacher share: two views of each clip, each with its own draws and dropout."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Annotated
 
 import torch
-from torch import Tensor
+from pydantic import Field
 
-from asc.augment.chain import Augmentation, Chain
-from asc.augment.shift import TimeShift
+from asc.augment.base import Augmentation
+from asc.augment.chain import Chain
 from asc.augment.specaugment import SpecAugment
-from asc.engine.backend import Backend
-from asc.engine.training import shuffle_into
-from asc.features.clips import Clips, LabelledClips
-from asc.methods.finetuning import Finetuning
-from asc.models.network import Network
-from asc.settings import ConsistencySettings, FinetuneSettings
+from asc.features.clips import Clips
+from asc.methods.semi_supervised.base import TwoBatchFinetuning, TwoBatchMethod
+from asc.schema import Probability, Weight
 
 
-class Consistency(Finetuning):
-    """An epoch is a pass over the labelled clips. There are two views, each with its own draws and dropout."""
+class ConsistencyMethod(TwoBatchMethod):
+    weight: Weight = 1.0
+    """The weight of the loss on the unlabelled clips."""
+    masks: Annotated[int, Field(ge=1, le=64)] = 2
+    """The stripes on each axis of a masked view."""
+    mask_share: Probability = 0.2
+    """The most that one stripe hides of the bands, or of the frames."""
 
-    views_labelled_clips: bool
+    def masking(self, clips: Clips) -> SpecAugment:
+        bands, frames = clips.features.shape[1:]
+        widths = (math.ceil(self.mask_share * bands), math.ceil(self.mask_share * frames))
+        return SpecAugment(self.masks, widths, (bands, frames))
 
-    def __init__(
-        self,
-        model: Network,
-        labelled: LabelledClips,
-        unlabelled: Clips,
-        validation: LabelledClips,
-        settings: FinetuneSettings,
-        consistency: ConsistencySettings,
-        backend: Backend,
-        seed: int,
-    ) -> None:
-        super().__init__(model, labelled, validation, settings, backend, seed)
-        consistency = consistency.in_use(type(self).__name__)
-        assert consistency.weight is not None and consistency.masks and consistency.mask_share is not None
-        self.unlabelled, self.consistency, self.weight = unlabelled, consistency, consistency.weight
-        self.takes_batches_of(unlabelled)
-        batch = consistency.ratio * settings.batch
-        self.unlabelled_order, self.unlabelled_stream = self.buffer(batch), self.stream("unlabelled batches")
-        self.viewed = self.buffer(batch + settings.batch * self.views_labelled_clips)
-        self.view_dropout_mask = self.buffer(2, self.viewed.shape[1], *model.mask_shape, dtype=torch.bool)
 
-        bands, frames = unlabelled.features.shape[1:]
-        widths = (math.ceil(consistency.mask_share * bands), math.ceil(consistency.mask_share * frames))
-        views = self.choose_views(TimeShift(frames), SpecAugment(consistency.masks, widths, (bands, frames)))
-        self.views = [Chain(self, f"view {at}", view, self.viewed.shape[1]) for at, view in enumerate(views)]
-        self.set_up()
-
-    @abstractmethod
-    def choose_views(
-        self, shift: Augmentation, masks: Augmentation
-    ) -> tuple[list[Augmentation], list[Augmentation]]: ...
-
-    @abstractmethod
-    def set_up(self) -> None:
-        """Prepares the method's own state."""
-
-    def unlabelled_batch(self) -> Tensor:
-        return self.unlabelled.batch(self.current(self.unlabelled_order))
+class Consistency(TwoBatchFinetuning):
+    def set_views(self, views: Sequence[Sequence[Augmentation]], clips: int) -> None:
+        """Gives each view its augmentations. Each view is of this many clips in a step."""
+        self.viewed = self.buffer(clips)
+        self.view_dropout_mask = self.buffer(len(views), clips, *self.model.mask_shape, dtype=torch.bool)
+        self.views = [Chain(self, f"view {number}", view, clips) for number, view in enumerate(views)]
 
     def draw_epoch(self) -> Sequence[str]:
-        shuffle_into(self.unlabelled_order, len(self.unlabelled), self.unlabelled_stream)
         self.view_dropout_mask.bernoulli_(self.model.keep_rate, generator=self.dropout_stream)
         for view in self.views:
             view.draw_epoch(self.viewed)

@@ -6,10 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asc.augment.chain import Augmentation, Batch, Planned, augmented
+from asc.augment.base import Batch
+from asc.augment.chain import Planned, augmented
 from asc.augment.mixstyle import FreqMixStyle
-from asc.methods.semi_supervised.consistency import Consistency
+from asc.augment.shift import TimeShift
+from asc.engine.backend import Backend
+from asc.engine.training import Training
+from asc.methods.semi_supervised.base import PartlyLabelled
+from asc.methods.semi_supervised.consistency import Consistency, ConsistencyMethod
 from asc.models.network import Network
+from asc.schema import Positive, Probability
+from asc.settings import FinetuneSettings
 
 
 def fixmatch_loss(
@@ -22,7 +29,7 @@ def fixmatch_loss(
     threshold: Tensor,
     weight: Tensor,
 ) -> Tensor:
-    """CE(x, y) + w·mean([max p(weak) ≥ τ]·CE(strong, argmax p(weak))). In one batch, as in the authors' code."""
+    """Returns CE(x, y) + w·mean([max p(weak) ≥ τ]·CE(strong, argmax p(weak))), from one batch as the authors do."""
     weak, strong = (augmented(Batch(u), view) for view in views)
     assert strong.visible is not None
     whole = strong.visible.new_ones(len(x) + len(u), *strong.visible.shape[1:])
@@ -34,18 +41,35 @@ def fixmatch_loss(
     return loss
 
 
+class FixMatchSettings(ConsistencyMethod):
+    threshold: Probability = 0.95
+    """The confidence from which a weak view's class is used."""
+    mixstyle_probability: Probability = 0.8
+    """The share of the batches in which Freq-MixStyle acts on the strong view."""
+    mixstyle_alpha: Positive = 0.4
+    """The α of the Beta distribution of that blend."""
+
+    def build(
+        self, model: Network, clips: PartlyLabelled, finetune: FinetuneSettings, backend: Backend, seed: int
+    ) -> Training:
+        return FixMatch(model, clips, finetune, self, backend, seed)
+
+
 class FixMatch(Consistency):
-    views_labelled_clips = False
-
-    def choose_views(self, shift: Augmentation, masks: Augmentation) -> tuple[list[Augmentation], list[Augmentation]]:
-        probability, alpha = self.consistency.mixstyle_probability, self.consistency.mixstyle_alpha
-        assert probability is not None and alpha is not None
-        return [shift], [FreqMixStyle(probability, alpha), masks]
-
-    def set_up(self) -> None:
-        self.constants = [
-            torch.tensor(value, device=self.backend.device) for value in (self.consistency.threshold, self.weight)
-        ]
+    def __init__(
+        self,
+        model: Network,
+        clips: PartlyLabelled,
+        finetune: FinetuneSettings,
+        method: FixMatchSettings,
+        backend: Backend,
+        seed: int,
+    ) -> None:
+        super().__init__(model, clips, finetune, method, backend, seed)
+        weak = [TimeShift(clips.unlabelled.features.shape[2])]
+        strong = [FreqMixStyle(method.mixstyle_probability, method.mixstyle_alpha), method.masking(clips.unlabelled)]
+        self.set_views([weak, strong], method.unlabelled_batch(finetune.batch))
+        self.constants = [torch.tensor(value, device=backend.device) for value in (method.threshold, method.weight)]
 
     def loss(self) -> Tensor:
         x, y = self.labelled_batch()

@@ -5,10 +5,13 @@ using Residual Normalization", arXiv:2111.06531. RFN: Kim et al., "Domain Genera
 Frequency-wise Normalization for Multi-device Acoustic Scene Classification", Interspeech 2022.
 """
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
-from asc.settings import ModelSettings
+from asc.normalization.base import LayerNormalization
+from asc.schema import Probability
 
 EPSILON = 1e-5
 
@@ -18,7 +21,7 @@ def _normalised(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     return centred * torch.rsqrt(centred.square().mean(axes, keepdim=True) + EPSILON)
 
 
-class ResNorm(nn.Module):
+class ResNormLayer(nn.Module):
     """l·x + IFN(x), where IFN standardises each band over channels and time."""
 
     def __init__(self, relaxation: float) -> None:
@@ -29,15 +32,29 @@ class ResNorm(nn.Module):
         return self.relaxation * x + _normalised(x, (1, 3))
 
 
-class RFN(ResNorm):
+class RFNLayer(ResNormLayer):
     """l·LN(x) + (1 − l)·IFN(x), where LN standardises the whole clip."""
 
     def forward(self, x: Tensor) -> Tensor:
         return self.relaxation * _normalised(x, (1, 2, 3)) + (1 - self.relaxation) * _normalised(x, (1, 3))
 
 
-def frequency_norm(settings: ModelSettings) -> list[nn.Module]:
-    """The layers that go at the input and after each stage: one, or none."""
-    if settings.frequency_norm == "none":
-        return []
-    return [{"ResNorm": ResNorm, "RFN": RFN}[settings.frequency_norm](settings.relaxation or 0.0)]
+class ResNorm(LayerNormalization):
+    """Residual Normalization, at the input and after each stage."""
+
+    layer: ClassVar[type[ResNormLayer]] = ResNormLayer
+    relaxation: Probability = 0.1
+    """The weight l of the part that is not standardised by band."""
+
+    def input_layers(self, bands: int) -> list[nn.Module]:
+        return self.stage_layers()
+
+    def stage_layers(self) -> list[nn.Module]:
+        return [self.layer(self.relaxation)]
+
+
+class RFN(ResNorm):
+    """Relaxed instance frequency-wise normalization, at the input and after each stage."""
+
+    layer = RFNLayer
+    relaxation: Probability = 0.5

@@ -1,0 +1,24 @@
+"""The values of `adaptation`."""
+
+from typing import TYPE_CHECKING
+
+from asc.plugins import Registry
+
+if TYPE_CHECKING:
+    from asc.methods.adaptation.base import AdaptationMethod
+
+ADAPTATIONS: "Registry[AdaptationMethod]" = Registry(
+    "asc.methods.adaptation",
+    base="base:AdaptationMethod",
+    wrapper="user_method:UserMethodSettings",
+    bundled={
+        "ADA": "adversarial:ADASettings",
+        "CADA": "adversarial:CADASettings",
+        "DANN": "dann:DANNSettings",
+        "CORAL": "coral:CORALSettings",
+        "MMD": "mmd:MMDSettings",
+        "control": "control:ControlSettings",
+        "AdaBN": "adabn:AdaBNSettings",
+        "TENT": "tent:TENTSettings",
+    },
+)

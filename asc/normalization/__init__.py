@@ -1,0 +1,1 @@
+"""The ways to make the features of different devices alike."""
