@@ -17,6 +17,7 @@ ADAPTATIONS: "Registry[AdaptationMethod]" = Registry(
         "DANN": "dann:DANNSettings",
         "CORAL": "coral:CORALSettings",
         "MMD": "mmd:MMDSettings",
+        "MCC": "mcc:MCCSettings",
         "control": "control:ControlSettings",
         "AdaBN": "adabn:AdaBNSettings",
         "TENT": "tent:TENTSettings",
