@@ -94,7 +94,7 @@ class CellReader:
         text = "none" if is_null(value) else str(value)
         if name := slot.off if slot.off and folded(text) == slot.off else slot.registry.spelled(text):
             return name
-        known = ", ".join([*filter(None, [slot.off]), *slot.registry.bundled])
+        known = ", ".join(slot.names)
         raise InputError(
             CANNOT_RUN, [f"{slot.setting} cannot be {value!r}: it should be {known} or your own module:Class"]
         )

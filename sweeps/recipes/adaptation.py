@@ -19,8 +19,8 @@ from trainables.specs import LAST_EPOCH, AdaptSpec, EvaluateSpec, Spec
 if TYPE_CHECKING:
     from asc.methods.adaptation.base import AdaptationMethod
 
-ADAPTATION = Slot("adaptation", ADAPTATIONS, "none", off="none")
-SELECTION = Slot("selection", RULES, LAST_EPOCH, off=LAST_EPOCH)
+ADAPTATION = Slot("adaptation", ADAPTATIONS, "none", "The method that adapts the pretrained network.", off="none")
+SELECTION = Slot("selection", RULES, LAST_EPOCH, "The rule that chooses an adaptation's epoch.", off=LAST_EPOCH)
 
 
 class AdaptationConfig(Config):

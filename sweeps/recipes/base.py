@@ -71,8 +71,14 @@ class Slot:
     setting: str
     registry: Registry[Any]
     default: str
+    description: str
     off: str | None = None
     """The value that chooses no plug-in, if there is one."""
+
+    @property
+    def names(self) -> list[str]:
+        """Its values, but for users' classes."""
+        return [*([self.off] if self.off else []), *self.registry.bundled]
 
 
 @dataclass(frozen=True)
@@ -90,9 +96,11 @@ class Plugins:
 
 
 SHARED_CHECKPOINT = "Seeds that start from a checkpoint all share it, so their claims cover that checkpoint alone."
-NETWORK = Slot("model.name", NETWORKS, "kaggle")
-NORMALIZATION = Slot("normalization", NORMALIZATIONS, "none")
-CUSTOM_AUGMENTATION = Slot("augment.custom", CUSTOM_AUGMENTATIONS, "none", off="none")
+NETWORK = Slot("model.name", NETWORKS, "kaggle", "The network.")
+NORMALIZATION = Slot("normalization", NORMALIZATIONS, "none", "What evens out the devices' features.")
+CUSTOM_AUGMENTATION = Slot(
+    "augment.custom", CUSTOM_AUGMENTATIONS, "none", "An augmentation that acts after ours.", off="none"
+)
 
 
 class Config(Settings):

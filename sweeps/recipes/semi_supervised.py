@@ -15,7 +15,7 @@ from trainables.specs import WITHOUT_UNLABELLED, EvaluateSpec, FinetuneSpec, Pse
 if TYPE_CHECKING:
     from asc.methods.semi_supervised.base import SemiSupervisedMethod
 
-METHOD = Slot("semi_supervised", SEMI_SUPERVISED, "pseudo-label", off="none")
+METHOD = Slot("semi_supervised", SEMI_SUPERVISED, "pseudo-label", "The method of the second phase.", off="none")
 
 
 class SemiSupervisedConfig(Config):

@@ -29,7 +29,7 @@ def load(tmp_path_factory):
     [
         (
             "cells: [{adaptation: MMD, adapt.weight: 2}, {name: Strong ADA, adaptation: ADA, adapt.weight: 10}]",
-            "adapt.weight in the cell Strong ADA: it is a setting of DANN or CORAL or MMD",
+            "adapt.weight in the cell Strong ADA: it is a setting of DANN or CORAL or MMD or MCC",
         ),
         ("adaptation: TENT\ngrid: {adapt.lr: [1e-5, 1e-4, 1e-3]}", "the axis adapt.lr: it is a setting of ADA"),
         ("grid: {adaptation: [none, AdaBN], adapt.epochs: [5]}", "adapt.epochs: it is a setting of"),

@@ -25,6 +25,7 @@ from asc.features.logmel import LogMel
 from asc.methods import supervised
 from asc.methods.adaptation.coral import CORAL
 from asc.methods.adaptation.dann import DANN
+from asc.methods.adaptation.mcc import MCC
 from asc.methods.adaptation.mmd import MMD
 from asc.methods.semi_supervised.pseudo_labels import pseudo_labels, with_pseudo_labels
 from asc.models.network import batch_norms
@@ -63,6 +64,18 @@ def test_coral_and_mmd(seed, clips, size):
         kernel(source, source) + kernel(target, target) - 2 * kernel(source, target)
     )
     assert gap(MMD, 0 * source, 0 * source) == 0
+
+
+@given(st.integers(0, 99), st.integers(1, 9), st.integers(2, 6))
+def test_mcc_follows_the_equations_of_its_paper(seed, clips, classes):
+    logits = np.random.default_rng(seed).normal(0, 4, (clips, classes))
+    probabilities = special.softmax(logits / 2.5, axis=1)
+    sureness = 1 + np.exp(-stats.entropy(probabilities, axis=1))
+    confusion = probabilities.T @ np.diag(clips * sureness / sureness.sum()) @ probabilities
+    confusion /= confusion.sum(axis=1, keepdims=True)
+    expected = (confusion.sum() - np.trace(confusion)) / classes
+    assert MCC(1.0, 2.5).gap(None, None, torch.tensor(logits), None).item() == pytest.approx(expected)
+    assert MCC(1.0, 2.5).gap(None, None, 1e4 * torch.eye(classes)[:1], None).item() == 0
 
 
 @pytest.mark.parametrize(("progress", "gamma"), [(0, 0), (0.1, 0.462117), (1, 0.999909)])
