@@ -8,12 +8,11 @@ import torch
 from filelock import FileLock
 from hypothesis import settings
 from support.processes import scenesweep
-from support.workspaces import TINY_STUDY
+from support.workspaces import TINY_STUDY, run_packs_here
 
 from asc.data.synthetic import generate_corpus
 from asc.settings import SyntheticSettings
 from sweeps.environment import MLFLOW_OFFLINE
-from trainables.specs import Pack
 
 # Before any test imports MLflow to look at what the product wrote.
 os.environ.update(MLFLOW_OFFLINE)
@@ -62,20 +61,8 @@ def local_ray():
 
 @pytest.fixture
 def in_process(monkeypatch, local_ray):
-    """Packs run here, one after another, for the tests to which Tune's workers would add only their start-up."""
-    from trainables.pack import Report
-    from trainables.stages.dispatch import work_on
-
-    def run_here(dispatcher):
-        while dispatcher.has_more():
-            # Both travel as JSON, as they do to a worker and back.
-            for headway in work_on(Pack.model_validate_json(dispatcher.next_pack("trial").model_dump_json())):
-                dispatcher.note("trial", Report.model_validate_json(Report(**headway._asdict()).model_dump_json()), 0)
-            dispatcher.close("trial", "It ended without a result.")
-        if dispatcher.stopped_by:
-            raise dispatcher.stopped_by
-
-    monkeypatch.setattr("sweeps.execution.tuning.run_on_tune", run_here)
+    """It serves the tests to which Tune's workers would add only their start-up."""
+    run_packs_here(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -88,11 +75,15 @@ def without_figures():
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """The workspace and the finished process of the whole bundled demo. The test processes share them."""
+    """The workspace and the finished process of the bundled demo, with half of its normalisations.
+
+    The test processes share them. `make test-package` runs the whole demo.
+    """
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     out, process = shared / "demo", shared / "demo.pickle"
     with FileLock(shared / "demo.lock"):
         if not process.exists():
-            process.write_bytes(pickle.dumps(scenesweep("run", "demo", "--out", out)))
+            finished = scenesweep("run", "demo", "--out", out, "--set", "grid.normalization=[none, MVN, MVM]")
+            process.write_bytes(pickle.dumps(finished))
     return out, pickle.loads(process.read_bytes())

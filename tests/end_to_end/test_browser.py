@@ -31,10 +31,10 @@ def test_the_report_works_offline(page, demo):
     page.on("pageerror", lambda error: errors.append(error))
     page.on("request", lambda request: requests.append(urlsplit(request.url).scheme))
     page.goto((demo[0] / "demo" / "report.html").as_uri())
-    expect(page.locator("table").first.locator("tbody tr")).to_have_count(24)
+    expect(page.locator("table").first.locator("tbody tr")).to_have_count(11)
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 10
     page.get_by_text("Family: CADA against ADA").click()
-    expect(page.locator("details[open] tbody tr")).to_have_count(17)
+    expect(page.locator("details[open] tbody tr")).to_have_count(7)
     assert errors == [] and [scheme for scheme in requests if scheme != "data"] == ["file"]
 
 

@@ -23,17 +23,17 @@ def test_the_demo_shows_the_device_gap_and_its_repair(demo):
     out, process = demo
     results = pd.read_csv(out / "demo" / "results.csv")
     means = results.groupby(["domain", "normalization", "adaptation", "setting"])["accuracy"].mean()
-    assert len(results) == 45 * 3 * 5
+    assert len(results) == 19 * 3 * 5
     assert means["source", "none", "none", "independent"] > 85
     assert means["target", "none", "none", "independent"] < 65
     assert means["target", "MVN", "ADA", "dependent"] > 85
     assert "The audio is synthetic" in process.stdout
     assert process.stdout.startswith((out / "demo" / "table.md").read_text())
-    assert "Done: pretrain 9/9" in process.stderr and "\x1b" not in process.stderr
+    assert "Done: pretrain 6/6" in process.stderr and "\x1b" not in process.stderr
     assert all(
         (out / "demo" / name).stat().st_size for name in ("figure2.png", "figure2.pdf", "tests.csv", "report.html")
     )
-    assert sweeps.status(out)["studies"]["demo"]["adapt"] == {"done": 66, "running": 0, "waiting": 0, "failed": 0}
+    assert sweeps.status(out)["studies"]["demo"]["adapt"] == {"done": 30, "running": 0, "waiting": 0, "failed": 0}
 
 
 def beyond_loopback(trace):

@@ -10,7 +10,7 @@ import soundfile
 import yaml
 from safetensors.numpy import load_file
 from scipy import stats
-from support.workspaces import TINY_STUDY, pack_of, trainings
+from support.workspaces import TINY_STUDY, pack_of, run_packs_here, trainings
 
 import sweeps
 from asc.data.formats.dcase import read_dcase
@@ -50,7 +50,9 @@ def study(tmp_path_factory):
 @pytest.fixture(scope="module")
 def first(local_ray, without_figures, study, corpus, tmp_path_factory):
     out = tmp_path_factory.mktemp("first")
-    sweeps.run(study, data=corpus, out=out)
+    with pytest.MonkeyPatch.context() as patch:
+        run_packs_here(patch)
+        sweeps.run(study, data=corpus, out=out)
     return out
 
 

@@ -37,3 +37,20 @@ def mlflow_runs(out, level, name="tiny"):
 
     client = MlflowClient(f"sqlite:///{out / 'mlflow.db'}")
     return client, client.search_runs([client.get_experiment_by_name(name).experiment_id], f"tags.level = '{level}'")
+
+
+def run_packs_here(monkeypatch):
+    """Makes a run train its packs in this process, one after another."""
+    from trainables.pack import Report
+    from trainables.stages.dispatch import work_on
+
+    def run_here(dispatcher):
+        while dispatcher.has_more():
+            # Both travel as JSON, as they do to a worker and back.
+            for headway in work_on(Pack.model_validate_json(dispatcher.next_pack("trial").model_dump_json())):
+                dispatcher.note("trial", Report.model_validate_json(Report(**headway._asdict()).model_dump_json()), 0)
+            dispatcher.close("trial", "It ended without a result.")
+        if dispatcher.stopped_by:
+            raise dispatcher.stopped_by
+
+    monkeypatch.setattr("sweeps.execution.tuning.run_on_tune", run_here)
