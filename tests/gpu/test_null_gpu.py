@@ -91,12 +91,14 @@ def test_every_method_captures_replays_and_resumes(method, acceleration, counted
     monkeypatch.setattr(pack_module, "PAUSE_SECONDS", 0)
     replays_of_the_trial = counted("replays")
     first, second = open_lane(make(backend)), open_lane(make(backend))
-    list(itertools.islice(pack_module.train_pack([first]), 9))
+    # The stand-in counts no accepted pseudo-label, so that method's epoch is shorter than the others'.
+    steps = first.training.iterations_per_epoch
+    list(itertools.islice(pack_module.train_pack([first]), steps + 2))
     load_state(second, save_state(first))
     assert (second.training.epoch, second.training.position) == (1, 2)
     *_, (last,) = pack_module.train_pack([second])
     assert last.finished and not last.diverged
-    assert counted("replays") - replays_of_the_trial == 14
+    assert counted("replays") - replays_of_the_trial == 2 * steps
     assert counted("strays") == counted("illegal_calls") == 0
 
 
