@@ -1,13 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-quick test-cluster test-gpu test-null-gpu test-package lint bench
+.PHONY: install demo test test-quick test-cluster test-interop test-gpu test-null-gpu test-package lint bench
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster,dev,onnx]'
 	touch $@
 
 demo: install
@@ -21,6 +21,9 @@ test-quick: install
 
 test-cluster: install
 	$(BIN)/pytest -m cluster
+
+test-interop: install
+	$(BIN)/pytest -m interop --numprocesses 2 --dist loadfile
 
 test-gpu: install
 	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "No CUDA device.")'

@@ -45,9 +45,9 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 
-def csv_text(rows: Iterable[Iterable[object]]) -> str:
+def csv_text(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(
         [guard(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     return text.getvalue()

@@ -69,22 +69,27 @@ class Registry(Generic[Kind]):
 
     def load(self, name: str, code: str | None = None) -> type[Kind]:
         """Returns the class of this name. `code` is the key of the source, if the class is a user's."""
-        loaded: type[Kind] = _load(self, name, code)
+        if is_reference(name):
+            assert code is not None
+            loaded: type[Kind] = _as_plugin(self, name, load_class(name, code))
+        else:
+            loaded = _resolve(f"{self.package}.{self.bundled[name]}")
         return loaded
 
     def resolve(self, reference: str) -> Any:
-        return pkgutil.resolve_name(f"{self.package}.{reference}")
+        return _resolve(f"{self.package}.{reference}")
 
     def __iter__(self) -> Iterator[tuple[str, type[Kind]]]:
         return ((name, self.load(name)) for name in self.bundled)
 
 
+_resolve = cache(pkgutil.resolve_name)
+
+
 @cache
-def _load(registry: Registry[Any], name: str, code: str | None) -> Any:
-    if not is_reference(name):
-        return registry.resolve(registry.bundled[name])
-    assert code is not None
-    found, base = load_class(name, code), registry.resolve(registry.base)
+def _as_plugin(registry: Registry[Any], name: str, found: Any) -> Any:
+    """Returns a user's class if it is a plug-in of this kind, or else a wrapper around it."""
+    base = registry.resolve(registry.base)
     is_class = isinstance(found, type)
     if is_class and issubclass(found, base):
         return found

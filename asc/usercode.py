@@ -8,23 +8,40 @@ import importlib
 import inspect
 import sys
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from asc.errors import InputError
+from asc.originals import Originals, import_as_originals
 
 FILE_PREFIX = "stored-file:"
 """Starts the value that stands for a user's file in a stage's settings. The rest is `key/name`."""
 
 _locations: dict[str, Path] = {}
+_originals: Originals = {}
 _imported: set[Path] = set()
+_modules: dict[str, dict[str, Any]] = defaultdict(dict)
+"""The modules that have been imported, by the key of their source and then by name."""
 
 
 def provide(content: str, path: Path) -> None:
     """Says where this process finds a user's source, by its key, or a user's file, by its reference."""
     _locations[content] = path
+
+
+def note_originals(originals: Originals) -> None:
+    """Says which of the user's own files each source was copied from."""
+    for code, files in originals.items():
+        if _originals.get(code) != files:
+            _originals[code] = files
+            # In a notebook, the user may have moved the lines since the last import.
+            _modules.pop(code, None)
+
+
+def known_originals() -> Originals:
+    return dict(_originals)
 
 
 def file_references(value: Any) -> Iterator[str]:
@@ -54,7 +71,9 @@ def load_class(reference: str, code: str) -> Any:
     """Imports `module:Class` from the source that has this key."""
     module, _, name = reference.partition(":")
     try:
-        return getattr(_import(module, code), name)
+        if module not in _modules[code]:
+            _modules[code][module] = _import(module, code)
+        return getattr(_modules[code][module], name)
     except SystemExit as stop:
         raise InputError(
             f"{module} calls sys.exit({stop.code!r}) when it is imported. Put its script part, such as any parsing of "
@@ -64,7 +83,6 @@ def load_class(reference: str, code: str) -> Any:
         raise InputError(f"{reference} cannot be imported: {describe_error(error)}") from error
 
 
-@cache
 def _import(module: str, code: str) -> Any:
     folder = _locations[code]
     _imported.add(folder)
@@ -72,11 +90,10 @@ def _import(module: str, code: str) -> Any:
     # A reused worker may hold another version of the same modules, and a notebook may hold the originals.
     namesakes = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in top_names}
     sys.path.insert(0, str(folder))
-    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    import_as_originals(folder, _originals.get(code, {}))
     try:
         return importlib.import_module(module)
     finally:
-        sys.dont_write_bytecode = before
         sys.path.remove(str(folder))
         for name, namesake in namesakes.items():
             if (path := getattr(namesake, "__file__", None)) and not _within_copy(path):
@@ -87,14 +104,18 @@ def describe_error(error: BaseException) -> str:
     """Returns an error as one message, with the last line of a user's code that it passed through."""
     text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if name := _within_copy(frame.filename):
-            return f"{text} ({name}, line {frame.lineno})"
+        if is_users_file(frame.filename):
+            return f"{text} ({frame.filename}, line {frame.lineno})"
     return text
 
 
-def _within_copy(path: str) -> Path | None:
-    """Returns a file's path within the copy of a user's source that holds it, or None if no copy does."""
-    return next((Path(path).relative_to(folder) for folder in _imported if Path(path).is_relative_to(folder)), None)
+def is_users_file(path: str) -> bool:
+    """Says whether a path from a traceback is that of a user's module, or of its copy."""
+    return _within_copy(path) or any(path == file.path for files in _originals.values() for file in files.values())
+
+
+def _within_copy(path: str) -> bool:
+    return any(Path(path).is_relative_to(folder) for folder in _imported)
 
 
 def asked_for(function: Callable[..., Any], offered: Collection[str], usual: Collection[str] = ()) -> list[str]:

@@ -1,26 +1,17 @@
 """Studies: their files, their stage graph, their runs on Ray Tune, their tracking and the command line."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from analysis.errors import ResultsError
 from asc.errors import InputError
 
 if TYPE_CHECKING:
-    from sweeps.api import (
-        StagesFailed,
-        check_data,
-        clean,
-        compare,
-        doctor,
-        export,
-        fetch_data,
-        init,
-        plan,
-        predict,
-        report,
-        run,
-        status,
-    )
+    from sweeps.api.data import check_data, fetch_data
+    from sweeps.api.models import export, load_model, predict
+    from sweeps.api.results import compare, open_study, report
+    from sweeps.api.studies import StagesFailed, debug, init, local_ray, plan, prepare, run
+    from sweeps.api.upkeep import clean, doctor, status
 
 __all__ = [
     "InputError",
@@ -29,12 +20,17 @@ __all__ = [
     "check_data",
     "clean",
     "compare",
+    "debug",
     "doctor",
     "export",
     "fetch_data",
     "init",
+    "load_model",
+    "local_ray",
+    "open_study",
     "plan",
     "predict",
+    "prepare",
     "report",
     "run",
     "status",
@@ -42,9 +38,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that `scenesweep --help` does not wait for the libraries.
-    if name not in __all__:
-        raise AttributeError(name)
-    from sweeps import api
+    # The API loads on first use, so that `scenesweep --help` does not wait for the libraries.
+    for part in ("studies", "results", "models", "data", "upkeep") if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"sweeps.api.{part}"), name, None):
+            return found
+    raise AttributeError(name)
 
-    return getattr(api, name)
+
+def __dir__() -> list[str]:
+    return __all__

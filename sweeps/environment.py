@@ -1,5 +1,6 @@
-"""Keeps Ray and MLflow on this machine. Left alone, both reach beyond it, so this runs before either is imported."""
+"""Keeps Ray, MLflow and ONNX Runtime on this machine. Left alone, each reaches beyond it once it is imported."""
 
+import logging
 import os
 import re
 import secrets
@@ -13,6 +14,16 @@ MLFLOW_OFFLINE = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
 }
+# The user's own values of these stand.
+MLFLOW_CLIENT_DEFAULTS = {
+    # With MLflow's own retries, a server that is down would hold each call for minutes. The writer retries instead.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # Importing MLflow would otherwise close the calling program's log handlers.
+    "MLFLOW_CONFIGURE_LOGGING": "false",
+}
+ONNX_RUNTIME_OFFLINE = {"ORT_DISABLE_TELEMETRY": "1"}
 ANY_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would ship the working directory and start every worker through uv.
@@ -44,6 +55,38 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+@contextmanager
+def environment_restored() -> Iterator[None]:
+    """Undoes whatever a call of the API sets in the environment. Merely importing some libraries does that."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
+def log_levels(levels: Mapping[str, int]) -> Iterator[None]:
+    before = {name: logging.getLogger(name).level for name in levels}
+    for name, level in levels.items():
+        logging.getLogger(name).setLevel(level)
+    try:
+        yield
+    finally:
+        for name, level in before.items():
+            logging.getLogger(name).setLevel(level)
+
+
+@contextmanager
+def quiet_mlflow() -> Iterator[None]:
+    """MLflow is imported and called only within this. Its errors reach the user as one line of ours."""
+    defaults = {name: os.environ.get(name, value) for name, value in MLFLOW_CLIENT_DEFAULTS.items()}
+    with environment(defaults | MLFLOW_OFFLINE), log_levels({"mlflow": logging.CRITICAL, "alembic": logging.WARNING}):
+        yield
 
 
 @contextmanager

@@ -102,7 +102,7 @@ def build_graph(study: Study, keys_of: KeysOf, auto_precision: Precision) -> Gra
         config = combination.config
         context = Context(auto_precision, bool(selecting) and _training_id(config) in selecting)
         for phase, links in config.chains(context).items():
-            chain = _chain(links, keys_of)
+            chain = chain_of(links, keys_of)
             if chain[-1].id not in cells:
                 cells[chain[-1].id] = _cell(combination, _caveats(links, keys_of))
                 configs.append(config)
@@ -130,7 +130,7 @@ def candidate_chain(
     *trainings, evaluation = list(config.chains(context).values())[-1]
     shared = {name: getattr(evaluation.spec, name) for name in BaseSpec.model_fields}
     scoring = ValidateSpec(**shared, objective=objective.name, rule_settings=objective.values, rule_code=objective.code)
-    return _chain([*trainings, Link(scoring, evaluation.data)], keys_of)
+    return chain_of([*trainings, Link(scoring, evaluation.data)], keys_of)
 
 
 def templates_of(stages: Iterable[Stage]) -> list[Template]:
@@ -157,7 +157,7 @@ def _name_controls(cells: Sequence[Cell], configs: Sequence[Config]) -> None:
             cell.control = places.get(control.fingerprint) if control else None
 
 
-def _chain(links: Sequence[Link], keys_of: KeysOf) -> list[Template]:
+def chain_of(links: Sequence[Link], keys_of: KeysOf) -> list[Template]:
     chain: list[Template] = []
     for link in links:
         spec, data, parent = link.spec, keys_of(link.data), chain[-1] if chain else None

@@ -127,6 +127,13 @@ def in_the_way(paths: Iterable[Path]) -> InputError:
     )
 
 
+def require_new(path: Path) -> None:
+    """Refuses, before any work, a file that `write_new` could not write."""
+    if os.path.lexists(path) or not path.parent.is_dir():
+        cause = "it exists" if os.path.lexists(path) else "its folder does not exist"
+        raise InputError(f"Cannot write {path}: {cause}. Name another file.")
+
+
 def write_new(path: Path, content: bytes) -> None:
     """Writes a single file that the user has named, and so never replaces one."""
     try:

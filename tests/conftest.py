@@ -12,10 +12,10 @@ from support.workspaces import TINY_STUDY, run_packs_here
 
 from asc.data.synthetic import generate_corpus
 from asc.settings import SyntheticSettings
-from sweeps.environment import MLFLOW_OFFLINE
+from sweeps.environment import MLFLOW_OFFLINE, ONNX_RUNTIME_OFFLINE
 
-# Before any test imports MLflow to look at what the product wrote.
-os.environ.update(MLFLOW_OFFLINE)
+# These are set before any test imports MLflow or ONNX Runtime to look at what the product wrote.
+os.environ.update(MLFLOW_OFFLINE | ONNX_RUNTIME_OFFLINE)
 # The networks here are too small for threads to help.
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

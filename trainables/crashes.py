@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from asc.usercode import is_users_file
 from trainables.failures import failure_text
 
 
@@ -32,8 +33,8 @@ def describe_loss(folder: Path, trial: str, times: int, error: object) -> str:
             str(error or ""),
         )
     frames = re.findall(r'File "(.+)", line (\d+)', log)
-    users = [frame for frame in frames if "/store/code/" in frame[0]]
-    place = "".join(f" in {Path(file).name}, line {line}" for file, line in (users or frames)[:1])
+    users = [frame for frame in frames if is_users_file(frame[0])]
+    place = "".join(f" in {file}, line {line}" for file, line in (users or frames)[:1])
     return failure_text(f"Its worker crashed {times} times: {signal[1]}{place}.", log)
 
 

@@ -3,6 +3,7 @@
 import errno
 import time
 import traceback
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from asc.usercode import describe_error
 from trainables.crashes import crash_log
 from trainables.failures import failure_text
 from trainables.node import UnfitNode, node_problems
+from trainables.originals import receive_originals
 from trainables.specs import Pack, Work
 from trainables.worker import tune_process
 
@@ -23,6 +25,7 @@ class Report(BaseModel):
     epochs: dict[str, int] = {}
     """The epochs that each stage has behind it, by its key."""
     notices: set[str] = set()
+    latest: dict[str, Mapping[str, float]] = {}
     error: str | None = None
     """The pack failed, and would fail again as it is."""
     unfit: list[str] = []
@@ -55,6 +58,7 @@ class PackTrial(tune.Trainable):
 
     def start(self, pack: Pack) -> Work:
         tune_process()
+        receive_originals(Path(pack.marker))
         # Imported here so that the driver, which only ships this class, does not load the models.
         from trainables.stages.dispatch import work_on
 
@@ -87,6 +91,7 @@ class PackTrial(tune.Trainable):
             for headway in self._work:
                 report.epochs |= headway.epochs
                 report.notices |= headway.notices
+                report.latest |= headway.latest
                 if time.monotonic() > deadline:
                     return False
         return True

@@ -3,7 +3,7 @@
 A spec is plain JSON. It names each plug-in with its settings, and a user's code and files by their content.
 """
 
-from collections.abc import Generator, Set
+from collections.abc import Generator, Mapping, Set
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field
@@ -39,6 +39,8 @@ class Headway(NamedTuple):
     """The epochs that each seed has behind it, by its key."""
     notices: Set[str] = frozenset()
     """What the user should be told, once, about how the work runs."""
+    latest: Mapping[str, Mapping[str, float]] = {}
+    """The latest value of each of a seed's metrics, by its key."""
 
 
 Work = Generator[Headway, None, None]
@@ -70,6 +72,11 @@ class BaseSpec(Settings):
     @property
     def checkpoint(self) -> str | None:
         """The key of the user's weights that the stage starts from, if it does."""
+        return None
+
+    @property
+    def starts_from(self) -> Kind | None:
+        """The kind of the earlier training whose weights this one starts from, if the cell has such a one."""
         return None
 
     @property
@@ -171,6 +178,10 @@ class AdaptSpec(BaseSpec):
         return self._parts_of_source()
 
     @property
+    def starts_from(self) -> Kind:
+        return "pretrain"
+
+    @property
     def schedule(self) -> Schedule | None:
         return self.method.plugin.schedule()
 
@@ -213,6 +224,11 @@ class FinetuneSpec(BaseSpec):
     @property
     def checkpoint(self) -> str | None:
         return self.finetune.checkpoint
+
+    @property
+    def starts_from(self) -> Kind:
+        """A training either goes on from the last fine-tuned network, or puts a new head on pretrained weights."""
+        return "finetune" if self.method != "none" and not self.restart else "pretrain"
 
     @property
     def schedule(self) -> Schedule:
@@ -315,11 +331,11 @@ class Pack(BaseModel):
     spec: Spec
     members: list[Member]
     threads: int
-    gpus: float
+    gpus: float = 0
     """The trial's share of one GPU, or 0 on a CPU."""
-    accelerations: tuple[Acceleration, ...]
+    accelerations: tuple[Acceleration, ...] = ("eager",)
     """The ways in which its steps may run, the fastest first."""
-    checkpoint_seconds: float
-    marker: str
-    versions: dict[str, str]
-    """The marker and the versions are what `node_problems` checks."""
+    checkpoint_seconds: float = 1e9
+    marker: str = ""
+    versions: dict[str, str] = {}
+    """The marker and the versions are what a worker's `node_problems` checks."""

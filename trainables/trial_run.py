@@ -22,18 +22,7 @@ def try_stage(store: Store, spec: Spec, member: Member, classes: int) -> None:
     if not store.dataset(dataset).exists():
         indices = _indices(dataset, classes, labelled, unlabelled)
         write_dataset(store, dataset, indices, spec.features, DISTINCT_CLIPS)
-    pack = Pack(
-        store=str(store.root),
-        dataset=dataset,
-        spec=spec,
-        members=[member],
-        threads=torch.get_num_threads(),
-        gpus=0,
-        accelerations=("eager",),
-        checkpoint_seconds=1e9,
-        marker="",
-        versions={},
-    )
+    pack = Pack(store=str(store.root), dataset=dataset, spec=spec, members=[member], threads=torch.get_num_threads())
     with torch.random.fork_rng(devices=[]):
         list(work_on(pack))
 

@@ -31,7 +31,7 @@ def render_outputs(analysis: Analysis) -> Outputs:
 
     table, pictures = main_table(analysis), draw_all(analysis)
     contents: dict[str, str | bytes] = {
-        "tests.csv": tests_csv(analysis),
+        "tests.csv": csv_text(test_rows(analysis)),
         "table.md": table.markdown(),
         "table.csv": table.csv(),
         "table.tex": table.latex(),
@@ -45,7 +45,8 @@ def render_outputs(analysis: Analysis) -> Outputs:
     return Outputs(table, contents)
 
 
-def tests_csv(analysis: Analysis) -> str:
+def test_rows(analysis: Analysis) -> list[list[Any]]:
+    """Returns the header and the rows of `tests.csv`."""
     header = ["domain", "metric", *(field.name for field in fields(Contrast))]
     parallel = {analysis.arms[at].label for at in analysis.results.parallel}
     rows = (
@@ -54,7 +55,7 @@ def tests_csv(analysis: Analysis) -> str:
         else test
         for test in analysis.tests
     )
-    return csv_text([header, *([analysis.domain, analysis.metric, *vars(test).values()] for test in rows)])
+    return [header, *([analysis.domain, analysis.metric, *vars(test).values()] for test in rows)]
 
 
 def as_json(analysis: Analysis) -> dict[str, Any]:

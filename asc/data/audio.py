@@ -58,6 +58,17 @@ def read_cut(audio: soundfile.SoundFile, cut: int, settings: FeatureSettings) ->
     samples = read_samples(audio, settings.seconds)
     # Adding whole channels is several times faster than a mean along the short axis.
     mono = sum(samples.T[1:], start=samples[:, 0]) / np.float32(samples.shape[1])
-    if audio.samplerate != settings.sample_rate:
-        mono = soxr.resample(mono, audio.samplerate, settings.sample_rate, quality="HQ")
+    return as_clip(mono, audio.samplerate, settings)
+
+
+def cuts_of(mono: NDArray[np.float32], sample_rate: int, settings: FeatureSettings) -> Iterator[NDArray[np.float32]]:
+    """Yields the clips of a recording that is in memory, as `read_cut` gives those of a file."""
+    length = round(settings.seconds * sample_rate)
+    for cut in range(count_cuts(len(mono) / sample_rate, settings.seconds)):
+        yield as_clip(mono[cut * length : (cut + 1) * length], sample_rate, settings)
+
+
+def as_clip(mono: NDArray[np.float32], sample_rate: int, settings: FeatureSettings) -> NDArray[np.float32]:
+    if sample_rate != settings.sample_rate:
+        mono = soxr.resample(mono, sample_rate, settings.sample_rate, quality="HQ")
     return np.pad(mono[: settings.samples], (0, max(0, settings.samples - len(mono))))

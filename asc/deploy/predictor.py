@@ -2,8 +2,9 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,12 +15,14 @@ from asc.data.audio import UnreadableAudio, count_cuts, open_audio, read_cut
 from asc.deploy.folder import CODE, EXTRAS, ModelCard, open_model, weights_name
 from asc.engine.backend import Backend
 from asc.engine.hardware import best_device
+from asc.engine.training import Weights
 from asc.errors import InputError
 from asc.evaluation.inference import BATCH, infer
 from asc.features.clips import Clips
-from asc.features.logmel import LogMel
+from asc.features.logmel import Floats, LogMel
 from asc.features.moments import Statistics, Summary, clip_moments, summarise
 from asc.models.building import Blueprint
+from asc.models.network import Network
 from asc.models.weights import DOMAIN_MARK, load_for_device
 from asc.schema import is_reference
 from asc.sources import read_copy, sources_key
@@ -27,6 +30,7 @@ from asc.usercode import FILE_PREFIX, provide
 
 # With fewer clips, the mean spectrum says more about their scenes than about the recorder.
 MIN_CALIBRATION_CLIPS = 10
+Tag = TypeVar("Tag")
 
 
 class Prediction(NamedTuple):
@@ -44,18 +48,27 @@ class Recorder(NamedTuple):
 
 
 class Predictor:
-    def __init__(self, folder: Path, trust_code: bool = False) -> None:
-        self.card = card = open_model(folder)
-        blueprint = _provide_users_parts(card, folder, trust_code)
-        backend = Backend.on(best_device(allow_gpu=True), "fp32")
-        self.device = backend.device
-        self.weights = [load_file(folder / weights_name(seed)) for seed in card.seeds]
-        self.networks = [backend.place(blueprint.build(card.features, len(card.classes))) for _ in card.seeds]
+    def __init__(self, card: ModelCard, blueprint: Blueprint, weights: list[Weights], allow_gpu: bool = True) -> None:
+        """`weights` has those of each of the card's seeds."""
+        self.card, self.weights, self.device = card, weights, best_device(allow_gpu)
+        backend, make = Backend(self.device, "fp32"), partial(blueprint.build, card.features, len(card.classes))
+        self._networks = [backend.build(make, seed, "model").eval() for seed in card.seeds]
+        self._loaded_for: str | None = None
         summaries = {
             name: Summary(own.clips, np.array(own.mean), np.array(own.variance)) for name, own in card.moments.items()
         }
         self.statistics = Statistics(summaries, card.features.frames, card.source)
         self.log_mel = LogMel(card.features)
+
+    @staticmethod
+    def open(folder: Path, trust_code: bool = False, allow_gpu: bool = True) -> "Predictor":
+        card = open_model(folder)
+        weights = [load_file(folder / weights_name(seed)) for seed in card.seeds]
+        return Predictor(card, _provide_users_parts(card, folder, trust_code), weights, allow_gpu)
+
+    @property
+    def known_devices(self) -> list[str]:
+        return [*self.card.moments, *self.card.unseen]
 
     @property
     def tells_devices_apart(self) -> bool:
@@ -63,7 +76,7 @@ class Predictor:
 
     def known(self, recorder: str | None) -> Recorder:
         """Returns how a device of the study is treated. With no name, it is a device that training never saw."""
-        names = [*self.card.moments, *self.card.unseen]
+        names = self.known_devices
         if recorder is not None and recorder.casefold() not in names:
             raise InputError(
                 f"The model knows the devices {', '.join(names)}, not {recorder!r}. For a new one, use --calibrate."
@@ -88,18 +101,32 @@ class Predictor:
             return Recorder(self.card.source, self.statistics.affine(matching, "", summarise(moments)))
         return Recorder("", self.statistics.affine(treatment, "", summarise(moments)))
 
+    def networks(self, recorder: Recorder) -> list[Network]:
+        """Returns each seed's network, with the weights for this recorder."""
+        if self._loaded_for != recorder.device:
+            for network, weights in zip(self._networks, self.weights, strict=True):
+                load_for_device(network, weights, recorder.device, self.card.source)
+            self._loaded_for = recorder.device
+        return self._networks
+
     def predict(self, paths: Iterable[Path], recorder: Recorder) -> Iterator[Prediction]:
-        """Yields a prediction for each cut. It reads a batch at a time, so a long recording needs no more memory."""
-        for network, weights in zip(self.networks, self.weights, strict=True):
-            load_for_device(network, weights, recorder.device, self.card.source)
-        cuts = ((path, start, self.log_mel(audio, recorder.log_gain)) for path, start, audio in self._cuts(paths))
+        """Yields a prediction for each cut of each file."""
+        cuts = (((path, start), audio) for path, start, audio in self._cuts(paths))
+        return (Prediction(*place, probabilities) for place, probabilities in self.classify(cuts, recorder))
+
+    def classify(self, clips: Iterable[tuple[Tag, Floats]], recorder: Recorder) -> Iterator[tuple[Tag, Floats]]:
+        """Yields each clip's tag with its probabilities. It takes a batch at a time, so its memory does not grow."""
         transform = torch.tensor(recorder.affine, dtype=torch.float32, device=self.device)
-        while batch := list(itertools.islice(cuts, BATCH[self.device.type])):
-            features = torch.from_numpy(np.stack([cut[2] for cut in batch])).to(self.device)
-            clips = Clips(features, torch.arange(len(batch), device=self.device), transform.expand(len(batch), -1, -1))
-            probabilities = torch.stack([infer(network, clips).softmax(1) for network in self.networks]).mean(0)
-            for (path, start, _), own in zip(batch, probabilities.cpu().numpy(), strict=True):
-                yield Prediction(path, start, own)
+        log_mels = ((tag, self.log_mel(audio, recorder.log_gain)) for tag, audio in clips)
+        while tagged := list(itertools.islice(log_mels, BATCH[self.device.type])):
+            tags, features = zip(*tagged, strict=True)
+            rows = torch.arange(len(tags), device=self.device)
+            batch = Clips(
+                torch.from_numpy(np.stack(features)).to(self.device), rows, transform.expand(len(tags), -1, -1)
+            )
+            with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+                by_seed = [infer(network, batch).softmax(1) for network in self.networks(recorder)]
+            yield from zip(tags, torch.stack(by_seed).mean(0).cpu().numpy(), strict=True)
 
     def _cuts(self, paths: Iterable[Path]) -> Iterator[tuple[Path, float, NDArray[np.float32]]]:
         settings = self.card.features

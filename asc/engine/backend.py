@@ -127,3 +127,21 @@ def _make_cuda_repeatable() -> None:
     torch.backends.cudnn.benchmark = False
     # Otherwise convolutions in "fp32" keep only ten bits of mantissa.
     torch.backends.cudnn.allow_tf32 = False
+
+
+@contextmanager
+def torch_settings_restored() -> Iterator[None]:
+    """Undoes what training sets for a whole process, for work that runs within someone else's."""
+    owners = {
+        "fill_uninitialized_memory": torch.utils.deterministic,
+        **dict.fromkeys(("deterministic", "benchmark", "allow_tf32"), torch.backends.cudnn),
+    }
+    before = {name: getattr(owner, name) for name, owner in owners.items()}
+    mode, threads = torch.get_deterministic_debug_mode(), torch.get_num_threads()
+    try:
+        yield
+    finally:
+        for name, owner in owners.items():
+            setattr(owner, name, before[name])
+        torch.set_deterministic_debug_mode(mode)
+        torch.set_num_threads(threads)

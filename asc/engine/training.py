@@ -70,6 +70,10 @@ class Training(ABC):
     def weights(self) -> Weights | None:
         """Returns the weights to keep, or None if divergence left none."""
 
+    def latest_weights(self) -> Weights | None:
+        """Returns the weights as they are now, even if an earlier epoch's are the ones to keep."""
+        return self.weights()
+
     def predictions(self) -> Weights:
         """Returns the class probabilities to store for the epoch that has just ended, by their set of clips."""
         return {}
@@ -88,7 +92,7 @@ class Training(ABC):
 
     @property
     def finished(self) -> bool:
-        return self.diverged or self.epoch == self.epochs
+        return self.diverged or self.epoch >= self.epochs
 
     def stream(self, name: str) -> torch.Generator:
         """Returns the seed's random stream of this name."""

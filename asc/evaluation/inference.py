@@ -25,12 +25,13 @@ def infer(module: nn.Module, clips: Clips, function: Callable[[Tensor], Tensor] 
 
 
 def validate(model: nn.Module, validation: LabelledClips, macro: bool = False) -> dict[str, float]:
-    if not len(validation):
-        return {}
-    logits, labels = infer(model, validation.clips), validation.labels
+    return validation_metrics(infer(model, validation.clips), validation.labels, macro) if len(validation) else {}
+
+
+def validation_metrics(logits: Tensor, labels: Tensor, macro: bool) -> dict[str, float]:
     metrics = {
         "validation_loss": functional.cross_entropy(logits, labels).item(),
-        "validation_accuracy": 100 * int((logits.argmax(1) == labels).sum()) / len(validation),
+        "validation_accuracy": 100 * int((logits.argmax(1) == labels).sum()) / len(labels),
     }
     if macro and logits.isfinite().all():
         scores = score(logits.softmax(1).cpu().numpy(), labels.cpu().numpy(), "")

@@ -11,6 +11,12 @@ from asc.features.moments import Statistics
 from asc.normalization.treatment import Treatment
 
 
+def treated(raw: Tensor, affine: Tensor) -> Tensor:
+    """Turns log-mels into a network's input. It overwrites `raw`. `affine` is clips × 3 × bands, or 1 × 3 × bands."""
+    centre, scale, offset = affine.unsqueeze(-1).unbind(1)
+    return torch.addcmul(offset, raw.sub_(centre), scale).unsqueeze(1)
+
+
 @dataclass(frozen=True)
 class Clips:
     """Unlabelled clips: target labels have no field here through which to reach training."""
@@ -37,9 +43,8 @@ class Clips:
 
     def batch(self, index: Tensor) -> Tensor:
         """Clips × 1 × bands × frames."""
-        centre, scale, offset = self.affine.index_select(0, index).unsqueeze(-1).unbind(1)
         raw = self.features.index_select(0, self.rows.index_select(0, index))
-        return torch.addcmul(offset, raw.sub_(centre), scale).unsqueeze(1)
+        return treated(raw, self.affine.index_select(0, index))
 
     def subset(self, index: Tensor) -> "Clips":
         return Clips(self.features, self.rows[index], self.affine[index])

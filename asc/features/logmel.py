@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from asc.errors import InputError
 from asc.settings import FeatureSettings, Logarithm
@@ -25,7 +26,7 @@ class LogMel:
                 "package index: PyPI's torchaudio needs PyPI's torch, not a CPU-only build."
             ) from None
         self.settings = settings
-        self._mel = MelSpectrogram(
+        transform = MelSpectrogram(
             sample_rate=settings.sample_rate,
             n_fft=settings.fft,
             win_length=settings.window_length or settings.fft,
@@ -40,24 +41,29 @@ class LogMel:
             mel_scale=settings.mel_scale,
             norm="slaney",
         )
+        self.spectrogram, self._mel_bank = transform.spectrogram, transform.mel_scale
 
     def __call__(self, audio: Floats, log_gain: NDArray[np.float64] | None = None) -> Floats:
-        """Bands × frames. `log_gain` corrects the magnitude of each STFT bin."""
-        settings, spectrum = self.settings, self._mel.spectrogram(torch.from_numpy(audio))
+        """Returns bands × frames. `log_gain` corrects the magnitude of each STFT bin."""
+        return np.ascontiguousarray(self.of_spectrum(self.spectrogram(torch.from_numpy(audio)), log_gain).numpy())
+
+    def of_spectrum(self, spectrum: Tensor, log_gain: NDArray[np.float64] | None) -> Tensor:
+        """Takes what `spectrogram` gives for one clip, or for a batch."""
+        settings = self.settings
         if log_gain is not None:
             spectrum = spectrum * torch.from_numpy(np.exp(settings.power * log_gain)).float().unsqueeze(1)
-        mel = self._mel.mel_scale(spectrum)
+        mel = self._mel_bank(spectrum)
         if settings.log == "ln":
             logged = torch.log(mel + LOG_FLOOR)
         elif settings.log == "log10":
             logged = torch.log10(mel + LOG10_FLOOR)
         else:
             logged = 10 * torch.log10(mel.clamp_min(LOG10_FLOOR))
-            logged = logged.clamp_min(logged.max() - DECIBEL_RANGE)
-        return np.ascontiguousarray(logged[:, : settings.frames].numpy())
+            logged = torch.maximum(logged, logged.amax((-2, -1), keepdim=True) - DECIBEL_RANGE)
+        return logged[..., : settings.frames]
 
     def log_spectrum(self, audio: Floats) -> NDArray[np.float64]:
         """The mean over time of ln|X| in each STFT bin."""
-        logged = self._mel.spectrogram(torch.from_numpy(audio)).log() / self.settings.power
+        logged = self.spectrogram(torch.from_numpy(audio)).log() / self.settings.power
         mean: NDArray[np.float64] = logged.clamp_min(math.log(LOG10_FLOOR)).mean(1).double().numpy()
         return mean

@@ -114,8 +114,9 @@ class Pretraining(Training):
         self.best_epoch, self.best = int(best_epoch), state or None
 
     def weights(self) -> Weights | None:
-        if self.settings.keep == "best":
-            return self.best
+        return self.best if self.settings.keep == "best" else self.latest_weights()
+
+    def latest_weights(self) -> Weights | None:
         return None if self.diverged else snapshot(self.kept)
 
 

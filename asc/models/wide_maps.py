@@ -16,7 +16,8 @@ ON_AVX2 = torch.backends.cpu.get_cpu_capability() == "AVX2"
 def conv3x3(x: Tensor, weight: Tensor) -> Tensor:
     """With a stride and a padding of one, and no bias."""
     large = x.shape[1] >= FEWEST_CHANNELS and x.shape[3] >= FEWEST_FRAMES
-    if ON_AVX2 and large and x.device.type == "cpu" and not torch.is_autocast_enabled("cpu"):
+    trains_on_cpu = x.device.type == "cpu" and torch.is_grad_enabled()
+    if ON_AVX2 and large and trains_on_cpu and not torch.is_autocast_enabled("cpu"):
         convolved: Tensor = ByProducts.apply(x, weight)
         return convolved
     return functional.conv2d(x, weight, padding=1)

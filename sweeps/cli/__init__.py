@@ -1,1 +1,1 @@
-"""The `scenesweep` command: its options, its exit statuses and what it prints."""
+"""The `scenesweep` command: its options and its exit statuses."""

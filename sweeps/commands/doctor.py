@@ -13,7 +13,7 @@ import joblib
 import torch
 
 from asc.engine.acceleration import obstacle
-from asc.engine.backend import Backend
+from asc.engine.backend import Backend, torch_settings_restored
 from asc.engine.hardware import CPU, architecture, describe, fastest_precision, gpu_problem
 from asc.engine.lanes import open_lane
 from asc.engine.training import Training
@@ -53,6 +53,7 @@ class Diagnosis(TypedDict):
     """Whether every GPU can be used, and every way that was tried works."""
 
 
+@torch_settings_restored()
 def diagnose(display: Display) -> Diagnosis:
     gpus = [_examine_gpu(index) for index in range(torch.cuda.device_count())]
     usable = [index for index, gpu in enumerate(gpus) if not gpu["problem"]]

@@ -1,117 +1,77 @@
 """`scenesweep export`: a cell's model as a portable folder."""
 
+import logging
 import shutil
 import tempfile
+import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from asc.deploy.folder import CODE, EXTRAS, DeviceMoments, ModelCard, seal, weights_name
+from asc.deploy.folder import CODE, EXTRAS, ModelCard, seal, weights_name
 from asc.errors import InputError
-from asc.features.correction import Correction
-from asc.features.moments import summarise
-from sweeps.records.study import StudyRecord
-from sweeps.workspace import Workspace
-from trainables.specs import EvaluateSpec
-from trainables.store.folders import WEIGHTS, Store, read_history
-from trainables.store.indices import EvaluationIndex, TrainingIndex
+from sweeps.environment import ONNX_RUNTIME_OFFLINE, environment, log_levels
+from sweeps.progress import Display
+from sweeps.results.trained import TrainedModel
+
+ONNX_FILE, MLFLOW_FOLDER = "model.onnx", "mlflow"
 
 
-def export_cell(folder: Path, cell: str | None, seed: int | None, ensemble: bool, to: Path) -> ModelCard:
-    record, workspace = StudyRecord.load(folder), Workspace.around(folder)
-    if record is None or workspace is None:
-        raise InputError(f"{folder} is not a study's folder in its workspace, such as runs/table1.")
-    if seed is not None and ensemble:
-        raise InputError("Give --seed or --ensemble, not both.")
+@dataclass(frozen=True)
+class Formats:
+    """The forms for other programs that an export adds, and the one recorder that they are made for."""
+
+    onnx: bool
+    mlflow: bool
+    device: str | None
+    calibrate: Path | None
+
+
+def export_model(trained: TrainedModel, to: Path, formats: Formats, display: Display) -> ModelCard:
     if to.exists() and (not to.is_dir() or any(to.iterdir())):
         raise InputError(f"{to} already exists. Name another folder with --to.")
-    store, at = workspace.store, record.design.find(cell) if cell else 0
-    if at is None or (cell is None and len(record.cells) > 1):
-        raise InputError("Name one of the study's cells with --cell:", (one.label for one in record.design.cells))
-
-    usable = {
-        own: keys
-        for own, keys in record.chain_keys(at)
-        if all(map(store.sound_record, keys)) and not store.record(keys[-1]).diverged
-    }
-    if not usable or (seed is not None and seed not in usable):
-        raise InputError(
-            f"The seeds of this cell that finished without diverging are: {', '.join(map(str, usable)) or 'none'}."
-        )
-    if ensemble or seed is not None:
-        seeds, rule = (list(usable), "every finished seed") if seed is None else ([seed], "named by the user")
-    else:
-        accuracy = {own: _validation_accuracy(store, keys[-2]) for own, keys in usable.items()}
-        seeds = [max(accuracy, key=lambda own: accuracy[own] or 0)]
-        rule = (
-            "first seed"
-            if accuracy[seeds[0]] is None
-            else f"best {'validation macro' if record.design.phased else 'source validation'} accuracy"
-        )
-
-    keys, dataset = usable[seeds[0]], store.dataset(record.cells[at].dataset)
-    spec, index = EvaluateSpec.from_record(store.record(keys[-1]).settings), TrainingIndex.load(dataset)
-    moments = np.load(store.features(index.features) / "moments.npy", mmap_mode="r")
-    summaries = {device: summarise(moments[rows]) for device, rows in index.rows.items()}
-    trained = store.record(keys[-2])
-    if spec.selection:
-        raise InputError(
-            "This cell has predictions but no weights of its own: TENT changes as it predicts, and a selection rule "
-            "chooses among stored predictions. Export the cell without TENT, or the one with selection=last."
-        )
-    card = ModelCard(
-        classes=index.classes,
-        features=spec.features,
-        model=spec.model,
-        treatment=spec.treatment,
-        source=index.source,
-        moments={
-            name: DeviceMoments(clips=own.clips, mean=own.mean.tolist(), variance=own.variance.tolist())
-            for name, own in summaries.items()
-        },
-        unseen=[
-            device
-            for device in EvaluationIndex.load(dataset).rows
-            if device not in index.rows and not record.design.phased
-        ],
-        correction=Correction.load(store.features(index.features)) if spec.treatment.corrects_spectrum else None,
-        seeds=seeds,
-        provenance={
-            "study": record.design.name,
-            "revision": record.revision,
-            "cell": record.design.cells[at].label,
-            "selection": rule,
-            "synthetic_audio": record.synthetic,
-            "data_fingerprint": record.cells[at].dataset,
-            "stages": [usable[own][-2] for own in seeds],
-            "settings": record.cells[at].config,
-            "hardware": trained.hardware,
-            "versions": trained.versions,
-        },
-    )
+    if (formats.device is not None or formats.calibrate) and not (formats.onnx or formats.mlflow):
+        raise InputError("--device and --calibrate concern only --onnx and --mlflow. Otherwise give them to predict.")
+    card = trained.card()
     to.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=to.parent, prefix=".export") as scratch:
         (draft := Path(scratch) / "model").mkdir()
-        for own in seeds:
-            (draft / weights_name(own)).write_bytes(store.read(usable[own][-2], WEIGHTS))
-        if spec.model_code:
-            shutil.copytree(store.checked_code(spec.model_code), draft / CODE)
-        for choice in spec.users_choices:
-            if choice.code and choice.code != spec.model_code:
-                shutil.copytree(store.checked_code(choice.code), draft / EXTRAS / choice.code, dirs_exist_ok=True)
-            for copy in (store.checked_file(reference).parent for reference in choice.files):
-                shutil.copytree(copy, draft / EXTRAS / copy.name, dirs_exist_ok=True)
+        for seed in card.seeds:
+            (draft / weights_name(seed)).write_bytes(trained.weights(seed))
+        _copy_users_parts(trained, draft)
+        if formats.onnx or formats.mlflow:
+            _write_for_other_programs(trained, formats, draft, display)
         seal(card, draft)
         draft.replace(to)
     return card
 
 
-def _validation_accuracy(store: Store, key: str) -> float | None:
-    """Returns the validation score of the weights that a training kept."""
-    record = store.record(key)
-    name = "validation_macro_accuracy" if record.kind == "finetune" else "validation_accuracy"
-    curve = [epoch[name] for epoch in read_history(store.stage(key)) if name in epoch]
-    if not curve:
-        # AdaBN leaves the source's accuracy as it was.
-        return _validation_accuracy(store, record.parent) if record.parent else None
-    return max(curve) if record.settings[record.kind].get("keep") == "best" else curve[-1]
+def _copy_users_parts(trained: TrainedModel, folder: Path) -> None:
+    spec, store = trained.spec, trained.store
+    if spec.model_code:
+        shutil.copytree(store.checked_code(spec.model_code), folder / CODE)
+    for choice in spec.users_choices:
+        if choice.code and choice.code != spec.model_code:
+            shutil.copytree(store.checked_code(choice.code), folder / EXTRAS / choice.code, dirs_exist_ok=True)
+        for copy in (store.checked_file(reference).parent for reference in choice.files):
+            shutil.copytree(copy, folder / EXTRAS / copy.name, dirs_exist_ok=True)
+
+
+def _write_for_other_programs(trained: TrainedModel, formats: Formats, folder: Path, display: Display) -> None:
+    from asc.deploy.onnx_graph import INPUT, OUTPUT, onnx_model, require_libraries
+    from sweeps.commands.predict import Model
+
+    require_libraries()
+    model = Model(trained.predictor(allow_gpu=False), formats.device, formats.calibrate, display)
+    recorder = model.recorder()
+    with environment(ONNX_RUNTIME_OFFLINE):
+        # The exporter's remarks concern torch's own internals.
+        with log_levels({"torch.onnx": logging.ERROR}), warnings.catch_warnings(action="ignore"):
+            graph = onnx_model(model.predictor, recorder)
+        if formats.onnx:
+            (folder / ONNX_FILE).write_bytes(graph.SerializeToString())
+        if formats.mlflow:
+            from sweeps.tracking.client import save_onnx_model
+
+            shapes = {INPUT: model.predictor.card.features.samples}, {OUTPUT: len(model.classes)}
+            described = {"classes": model.classes, "sample_rate": model.sample_rate}
+            save_onnx_model(graph, folder / MLFLOW_FOLDER, *shapes, described)

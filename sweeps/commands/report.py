@@ -15,16 +15,20 @@ from analysis.results.merging import merge
 from analysis.results.reading import Columns, TextTable, read_results
 from analysis.results.scores import Results
 from analysis.tables.table import Table
-from asc.data.formats.tables import column_name, read_table
+from asc.data.formats.tables import column_name, named_columns, read_table
 from asc.errors import InputError
 from sweeps.ownership import LABEL_FILE, OutputFolder
 from sweeps.progress import Display
 from sweeps.records.journal import Journal
 from sweeps.records.study import StudyRecord
 from sweeps.results.collecting import SCORE_COLUMNS, Collection, audio_notes
+from sweeps.results.frames import FRAME_NAME, text_rows
 from sweeps.results.labelling import label_files
 from sweeps.workspace import Workspace
 from trainables.store.folders import Store
+
+Source = Path | pd.DataFrame
+"""A study's folder, or a table of results."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Request:
 
     value: str | None = None
     seed: str | None = None
-    by: Sequence[str] = ()
+    by: str | Sequence[str] = ()
     n: int | None = None
     domain: str | None = None
     baseline: str | None = None
@@ -56,7 +60,9 @@ def report_study(record: StudyRecord, store: Store, folder: Path, display: Displ
     return _write(Analysis(collection.results(), Options(), collection.evidence()), folder, collection, display)
 
 
-def report(source: Path, to: Path | None, request: Request, display: Display) -> Reported:
+def write_report(source: Source, to: Path | None, request: Request, display: Display) -> Reported:
+    if isinstance(source, pd.DataFrame):
+        return _write(analyse([source], request), to or Path("report"), None, display)
     if source.is_dir() and (journal := Journal.load(source)) and not journal.results.finished:
         return _write(_unfinished_search(source.resolve().name, journal), to or source / "search-so-far", None, display)
     analysis = analyse([source], request)
@@ -67,7 +73,7 @@ def report(source: Path, to: Path | None, request: Request, display: Display) ->
     return _write(analysis, to or default, _collection(source), display)
 
 
-def analyse(sources: Sequence[Path], request: Request) -> Analysis:
+def analyse(sources: Sequence[Source], request: Request) -> Analysis:
     if len(sources) not in (1, 2):
         raise InputError("Name one table or study folder, or two to compare with each other.")
     for name, size in (("--margin", request.margin), ("--gain", request.gain)):
@@ -76,10 +82,7 @@ def analyse(sources: Sequence[Path], request: Request) -> Analysis:
     results, evidence = _load(sources[0], request)
     if len(sources) == 2:
         other, other_evidence = _load(sources[1], request)
-        first, second = (source.resolve().name for source in sources)
-        results = merge(
-            results, other, (first, second) if first != second else (f"1: {sources[0]}", f"2: {sources[1]}")
-        )
+        results = merge(results, other, _names(*sources))
         if len({side.provenance["Data fingerprint"] for side in (evidence, other_evidence) if side}) > 1:
             results.notes.append("The two studies differ in their data or its features.")
         evidence = None
@@ -101,6 +104,17 @@ def analyse(sources: Sequence[Path], request: Request) -> Analysis:
     return Analysis(results, options, evidence)
 
 
+def _names(*sources: Source) -> tuple[str, str]:
+    """Returns what tells two sources apart in a table."""
+    first, second = (source.resolve().name if isinstance(source, Path) else FRAME_NAME for source in sources)
+    if first == second:
+        first, second = (
+            f"{number}: {source if isinstance(source, Path) else FRAME_NAME}"
+            for number, source in enumerate(sources, 1)
+        )
+    return first, second
+
+
 def _collection(source: Path) -> Collection | None:
     record, workspace = StudyRecord.load(source), Workspace.around(source)
     if record and workspace and all(workspace.store.dataset(cell.dataset).exists() for cell in record.cells):
@@ -114,8 +128,8 @@ def _unfinished_search(name: str, journal: Journal) -> Analysis:
     return Analysis(results, Options(), Evidence({}, [], {}, {}, journal.results))
 
 
-def _load(source: Path, request: Request) -> tuple[Results, Evidence | None]:
-    if source.is_dir():
+def _load(source: Source, request: Request) -> tuple[Results, Evidence | None]:
+    if isinstance(source, Path) and source.is_dir():
         if collection := _collection(source):
             return collection.results(), collection.evidence()
         # A folder that was copied out of its workspace still has its scores.
@@ -131,10 +145,11 @@ def _load(source: Path, request: Request) -> tuple[Results, Evidence | None]:
                 data_warnings=record.data_warnings,
             )
         return results, None
+    by = request.by if isinstance(request.by, str) else ",".join(request.by)
     columns = Columns(
         value=request.value and column_name(request.value),
         seed=request.seed and column_name(request.seed),
-        by=[column_name(name) for names in request.by for name in names.split(",")],
+        by=[column_name(name) for name in by.split(",") if by],
         n=request.n,
     )
     expected = (
@@ -142,7 +157,13 @@ def _load(source: Path, request: Request) -> tuple[Results, Evidence | None]:
         if request.value
         else "an `accuracy` column, or `mean` and `sd` columns. Name the score's column with --value"
     )
-    return read_results(TextTable(source.name, *read_table(source, columns.is_header, expected)), columns), None
+    if isinstance(source, Path):
+        table = TextTable(source.name, *read_table(source, columns.is_header, expected))
+    else:
+        table = TextTable(
+            FRAME_NAME, *named_columns(text_rows(source), f"The {FRAME_NAME}", columns.is_header, expected)
+        )
+    return read_results(table, columns), None
 
 
 def _with_baseline(results: Results, label: str) -> Results:

@@ -13,6 +13,7 @@ from sweeps.data.dataset import Dataset
 from sweeps.data.datasets import Corpora, Datasets
 from sweeps.estimate.forecast import Forecast
 from sweeps.execution.backlog import Backlog
+from sweeps.execution.connection import check_address
 from sweeps.execution.dispatcher import Dispatcher
 from sweeps.execution.readiness import Cluster
 from sweeps.graph import Stage, Template, build_graph, templates_of
@@ -50,6 +51,7 @@ def run_study(
     display: Display,
 ) -> Outcome:
     corpora.require(study)
+    check_address(address)
     if tracking_uri:
         check_uri(tracking_uri)
     else:
@@ -141,6 +143,7 @@ class Run:
                         f"{study.name}: {len(results.candidates)} of {results.budget} candidates scored.{halving}"
                     )
                     journal.save(self.folder)
+                    self.backlog.labels |= journal.labels
                     self.writer.show(None, journal)
                     yield True
             journal.save(self.folder)
@@ -161,6 +164,7 @@ class Run:
         self._warn_of_reuse(self.record)
         if journal is None and Journal.load(self.folder):
             (self.folder / JOURNAL_FILE).unlink(missing_ok=True)
+        self.backlog.labels |= self.record.labels
         self.writer.show(self.record, journal)
         if waiting:
             yield True

@@ -10,7 +10,7 @@ from asc.errors import InputError
 from asc.plugins import Choice, Plugin, Registry
 from asc.schema import NamesFile, Settings, folded, is_null, is_reference
 from asc.usercode import map_texts
-from sweeps.config.user_files import UserFiles
+from sweeps.config.user_files import KnownFiles, UserFiles
 from sweeps.config.validation import CANNOT_RUN, require_empty_section, setting_names, validate
 from sweeps.config.vocabulary import OPTION, Vocabulary, declared_as, names_of
 from sweeps.recipes.base import NETWORK, Config, Plugins, Slot
@@ -23,7 +23,10 @@ class CellReader:
     """Reads the cells of one study."""
 
     def __init__(
-        self, recipe: type[Config], user_files: UserFiles, values_of: Callable[[str], Iterable[Any]] = lambda _: ()
+        self,
+        recipe: type[Config],
+        user_files: UserFiles | KnownFiles,
+        values_of: Callable[[str], Iterable[Any]] = lambda _: (),
     ) -> None:
         """`values_of` gives every value that the study has for a setting, so that its users' classes are known."""
         self.recipe, self.user_files = recipe, user_files

@@ -1,6 +1,7 @@
 """One point of a grid or of a search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from sweeps.recipes.base import Config
 
@@ -9,6 +10,8 @@ from sweeps.recipes.base import Config
 class Combination:
     axes: dict[str, str]
     config: Config
+    settings: dict[str, Any] = field(compare=False)
+    """What the config was read from, by dotted name."""
     name: str | None = None
     hidden: tuple[str, ...] = ()
     """The axes that its label leaves out: those that its name stands for, or that only other listed cells set."""

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -16,9 +15,18 @@ from sweeps.config.cells import CellReader, Flat
 from sweeps.config.combination import Combination
 from sweeps.config.effects import Case, Idle, idle_axes, idle_settings, refuse, repeated_cells
 from sweeps.config.header import Header
+from sweeps.config.python_values import Overrides, Seeds, override_texts, plain
 from sweeps.config.search_space import Search, read_search
 from sweeps.config.study import Study
-from sweeps.config.studyfile import apply_overrides, flatten, locate, read_settings, take_section
+from sweeps.config.studyfile import (
+    StudySource,
+    StudyText,
+    apply_overrides,
+    flatten,
+    read_settings,
+    read_study_text,
+    take_section,
+)
 from sweeps.config.user_files import UserFiles
 from sweeps.config.validation import validate, value_text
 from sweeps.recipes.registry import RECIPES
@@ -31,32 +39,31 @@ DEFAULT_SEEDS = "20"
 Entry = dict[str, Any]
 
 
-def load_study(
-    study: str | Path, seeds: int | None = None, overrides: Iterable[str] = (), store: Store | None = None
-) -> Study:
-    """Reads a study's file, and refuses whatever cannot run or has no effect."""
-    path, overrides = locate(study), list(overrides)
-    user_files = UserFiles(path.parent, store)
-    loaded, idle = _read_study(path, seeds, overrides, user_files)
+def load_study(study: StudySource, seeds: Seeds = None, overrides: Overrides = (), store: Store | None = None) -> Study:
+    """Reads a study, and refuses whatever cannot run or has no effect."""
+    given, overrides = read_study_text(study), override_texts(overrides)
+    loaded, idle = _read_study(given, plain(seeds), overrides, UserFiles(given.folder, store))
     if idle and overrides:
         # An override may narrow a study, and so leave parts of its file without a use.
         overridden = {name.removeprefix("grid.") for name in apply_overrides({}, overrides)}
         with suppress(InputError):
-            idle_in_file = _read_study(path, 1, [], UserFiles(path.parent, store))[1]
+            idle_in_file = _read_study(given, 1, [], UserFiles(given.folder, store))[1]
             subjects = {part.subject for part in idle_in_file}
             idle = [part for part in idle if part.subject in subjects or part.origin in overridden]
     refuse(idle)
     return loaded
 
 
-def _read_study(path: Path, seeds: int | None, overrides: list[str], user_files: UserFiles) -> tuple[Study, list[Idle]]:
-    settings = read_settings(path, overrides)
+def _read_study(
+    given: StudyText, seeds: Seeds, overrides: list[str], user_files: UserFiles
+) -> tuple[Study, list[Idle]]:
+    settings = read_settings(given, overrides)
     if "grid" in settings:
         raise InputError(
             "grid is empty or is not a mapping. Give it axes such as `adaptation: [none, ADA]`, or leave it out."
         )
     stated_seeds = settings.pop("seeds", DEFAULT_SEEDS)
-    seed_list = _seeds(stated_seeds if seeds is None else seeds)
+    seed_list = read_seeds(stated_seeds if seeds is None else seeds)
     axes, entries = take_section(settings, "grid"), _entries(settings)
     searched = take_section(settings, "search") if "search" not in settings else _no_search(settings.pop("search"))
     whole = {key: settings.pop(key) for key in list(settings) if key.split(".")[0] in Header.model_fields}
@@ -80,7 +87,7 @@ def _read_study(path: Path, seeds: int | None, overrides: list[str], user_files:
 
     def values_of(name: str) -> list[Any]:
         choices = searched.get(f"space.{name}.choice")
-        single = [given[name] for given in (settings, *entries) if name in given]
+        single = [part[name] for part in (settings, *entries) if name in part]
         return [*single, *axes.get(name, ()), *(choices if isinstance(choices, list) else ())]
 
     reader = CellReader(RECIPES[header.recipe], user_files, values_of)
@@ -108,7 +115,7 @@ def _read_study(path: Path, seeds: int | None, overrides: list[str], user_files:
     return Study(header, seed_list, combinations, baseline, comparisons, user_files, bool(entries), search), idle
 
 
-def _seeds(given: object) -> list[int]:
+def read_seeds(given: object) -> list[int]:
     try:
         if not isinstance(given, list):
             return list(range(TypeAdapter(Annotated[int, Field(ge=1, le=MAX_SEED_RUNS)]).validate_python(given)))
@@ -183,7 +190,7 @@ def _combinations(
         hidden = tuple(axis for axis in listed if "name" in entry or axis not in entry)
         for case in entry_cases:
             values = {axis: value_text(reader.value(case.config, axis)) for axis in (*listed, *axes)}
-            yield Combination(values, case.config, entry.get("name"), hidden)
+            yield Combination(values, case.config, case.settings, entry.get("name"), hidden)
 
 
 def _idle_parts(

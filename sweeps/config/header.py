@@ -1,10 +1,11 @@
 """The settings that hold for a whole study."""
 
 import unicodedata
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from asc.errors import InputError
 from asc.schema import Count, Positive, Settings, folded
 from asc.settings import Acceleration, SyntheticSettings
 from sweeps.recipes.registry import RECIPES
@@ -36,6 +37,16 @@ class Resources(Settings):
     acceleration: Literal["auto"] | Accelerations = "auto"
     checkpoint_seconds: Annotated[float, Field(ge=1)] = 120
     stall_minutes: Positive = 15
+
+    def accelerations(self, on_gpu: bool) -> tuple[Acceleration, ...]:
+        """Returns the ways in which a step may run, the fastest first."""
+        if self.acceleration == "auto":
+            # On a CPU, compiled code is slower than torch's own kernels.
+            return get_args(Acceleration) if on_gpu else ("eager",)
+        ways = tuple(way for way in get_args(Acceleration) if way in self.acceleration)
+        if "captured" in ways and not on_gpu:
+            raise InputError("resources.acceleration names captured, which needs a GPU, and this run has none.")
+        return ways
 
 
 class Declared(Settings):

@@ -87,8 +87,9 @@ class Search:
     """These two are the study's other settings, as it gave them."""
 
     def combination(self, values: Mapping[str, Any]) -> Combination:
-        config = self.reader.read(self.fixed | dict(values))
-        return Combination({name: value_text(self.reader.value(config, name)) for name in self.space}, config)
+        settings = self.fixed | dict(values)
+        config = self.reader.read(settings)
+        return Combination({name: value_text(self.reader.value(config, name)) for name in self.space}, config, settings)
 
     @property
     def cases(self) -> list[Case]:

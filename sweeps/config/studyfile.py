@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from asc.data.formats.tables import read_text
 from asc.errors import InputError
+from sweeps.config.python_values import as_text
 
 BUNDLED = Path(__file__).parents[1] / "studies"
 MAX_BYTES = 1_000_000
@@ -18,30 +19,46 @@ MAX_VALUES = 100_000
 MERGE = "<<"
 # Their content is not made of further settings.
 WHOLE_VALUES = ("baseline", "comparisons")
+StudySource = str | Path | Mapping[str, Any]
+"""A YAML file, the name of a bundled study, or a dict with what such a file would hold."""
 
 
 def bundled_names() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.yaml"))
 
 
-def locate(study: str | Path) -> Path:
-    if Path(study).is_file():
-        return Path(study)
-    if str(study) in bundled_names():
-        return BUNDLED / f"{study}.yaml"
-    raise InputError(f"{str(study)!r} is neither a file nor a bundled study ({', '.join(bundled_names())}).")
+class StudyText(NamedTuple):
+    """A study as the user gave it."""
+
+    text: str
+    origin: str
+    """What messages call it."""
+    default_name: str
+    folder: Path
+    """The files that it names are first looked for here."""
 
 
-def read_settings(path: Path, overrides: Iterable[str]) -> dict[str, Any]:
-    content = _parse(read_text(path, MAX_BYTES), str(path))
+def read_study_text(study: StudySource) -> StudyText:
+    if isinstance(study, Mapping):
+        return StudyText(as_text(study), "The study's dict", "study", Path.cwd())
+    path = Path(study).expanduser()
+    if not path.is_file():
+        if str(study) not in bundled_names():
+            raise InputError(f"{str(study)!r} is neither a file nor a bundled study ({', '.join(bundled_names())}).")
+        path = BUNDLED / f"{study}.yaml"
+    return StudyText(read_text(path, MAX_BYTES), str(path), path.stem, path.parent)
+
+
+def read_settings(study: StudyText, overrides: Iterable[str]) -> dict[str, Any]:
+    content = _parse(study.text, study.origin)
     if not isinstance(content, dict):
-        raise InputError(f"{path} is not a study: it should hold lines such as `seeds: 20`.")
+        raise InputError(f"{study.origin} is not a study: it should hold lines such as `seeds: 20`.")
     settings: dict[str, Any] = {}
     for key, value in flatten(content):
         if key in settings:
-            raise InputError(f"{path} gives {key} twice.")
+            raise InputError(f"{study.origin} gives {key} twice.")
         settings[key] = value
-    return {"name": path.stem} | apply_overrides(settings, overrides)
+    return {"name": study.default_name} | apply_overrides(settings, overrides)
 
 
 def apply_overrides(settings: dict[str, Any], overrides: Iterable[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -15,9 +15,10 @@ from pathlib import Path
 from asc.data.corpus import audio_files
 from asc.digest import digest, file_digest
 from asc.errors import InputError
+from asc.originals import Original
 from asc.schema import NamesFile
 from asc.sources import Sources, find_sources, read_copy, read_sources, same_program, sources_key, write_sources
-from asc.usercode import provide
+from asc.usercode import note_originals, provide
 from trainables.store.folders import WEIGHTS, Store, file_reference, imported_key
 
 MAX_FOLDER_FILES = 10_000
@@ -40,6 +41,39 @@ class UserFile:
         refuse_changed([path for content, path in self.files.items() if file_digest(path) != content])
 
 
+@dataclass
+class KnownFiles:
+    """The keys of the files that a study has named. Unlike the files themselves, they can be sent to a worker."""
+
+    code: dict[str, str] = field(default_factory=dict)
+    """The key of each `module:Class`."""
+    named: dict[str, str] = field(default_factory=dict)
+    """The key of each checkpoint or folder of impulse responses, by the text that names it."""
+    options: dict[str, str] = field(default_factory=dict)
+    """The reference of each file that an option names, by the text that names it."""
+
+    def code_key(self, reference: str) -> str:
+        return _known(self.code, reference)
+
+    def key_of(self, setting: str, marker: NamesFile, text: str) -> str:
+        return _known(self.named, text)
+
+    def option(self, text: str) -> str:
+        return self.options.get(text, text)
+
+    def provide_from(self, store: Store) -> None:
+        for key in set(self.code.values()):
+            provide(key, store.checked_code(key))
+        for reference in self.options.values():
+            provide(reference, store.checked_file(reference))
+
+
+def _known(keys: dict[str, str], name: str) -> str:
+    if name not in keys:
+        raise InputError(f"The study does not name {name}, so workers have no copy of it. Name it for `prepare` too.")
+    return keys[name]
+
+
 class UserFiles:
     """Finds a study's files as its settings name them, and lets this process use them."""
 
@@ -51,6 +85,7 @@ class UserFiles:
         self._option_files: dict[str, Path] = {}
         self.paths: dict[str, Path] = {}
         """Where each file was found, by the text that names it."""
+        self.known = KnownFiles()
         self.code_key, self.key_of, self.option = cache(self._code_key), cache(self._key_of), cache(self._option)
 
     def responses(self, key: str) -> UserFile:
@@ -89,8 +124,13 @@ class UserFiles:
 
     def _code_key(self, reference: str) -> str:
         """Returns the key of the source that a `module:Class` consists of."""
-        sources = self._stored_equivalent(read_sources(find_sources(reference, self._folders)))
+        paths = find_sources(reference, self._folders)
+        current = read_sources(paths)
+        sources = self._stored_equivalent(current)
+        originals = {name: Original(str(paths[name]), text) for name, text in current.items() if isinstance(text, str)}
+        note_originals({sources_key(sources): originals})
         self._code[sources_key(sources)] = sources
+        self.known.code[reference] = sources_key(sources)
         self.provide()
         return sources_key(sources)
 
@@ -117,6 +157,7 @@ class UserFiles:
             )
         named = UserFile(path, dict(sorted((file_digest(file), file) for file in files)))
         self._named[named.key], self.paths[text] = named, path
+        self.known.named[text] = named.key
         return named.key
 
     def _option(self, text: str) -> str:
@@ -133,6 +174,7 @@ class UserFiles:
             raise InputError(f"{text} is a folder of over {MAX_FOLDER_FILES:,} files, which is too much to copy.")
         reference = file_reference(path)
         self._option_files[reference] = self.paths[text] = path
+        self.known.options[text] = reference
         provide(reference, path)
         return reference
 

@@ -9,9 +9,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from asc.errors import InputError
-from asc.schema import DERIVED, is_null
+from asc.schema import DERIVED, folded, is_null
 
 CANNOT_RUN = "The study cannot run:"
+NEAR = 0.72
+"""The least likeness, from 0 to 1, of a setting that is suggested for an unknown one."""
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -77,9 +79,23 @@ def setting_names(model: type[BaseModel]) -> frozenset[str]:
 
 def unknown(key: str, known: Collection[str]) -> str:
     """Returns the message for a name that is no setting."""
-    endings = sorted(name for name in known if name.endswith(f".{key}"))
-    nearest = endings or difflib.get_close_matches(key, sorted(known), n=1, cutoff=0)
-    return f"Unknown setting {key}. Did you mean {' or '.join(nearest)}?" if nearest else f"Unknown setting {key}."
+    section, _, name = key.rpartition(".")
+    elsewhere = sorted(other for other in known if other.endswith(f".{key}"))
+    likeness = {other: _likeness(key, other) for other in sorted(known)}
+    nearest = max(likeness, key=likeness.__getitem__, default="")
+    if suggested := elsewhere or ([nearest] if likeness.get(nearest, 0) >= NEAR else []):
+        return f"Unknown setting {key}. Did you mean {' or '.join(suggested)}?"
+    if siblings := sorted(other.rpartition(".")[2] for other in known if section and other.startswith(f"{section}.")):
+        return f"Unknown setting {key}. The section {section} has no {name}, but {', '.join(siblings)}."
+    return f"Unknown setting {key}."
+
+
+def _likeness(given: str, known: str) -> float:
+    """Compares two names part by part, so that a long section cannot make up for another name within it."""
+    if folded(given.replace(".", "_")) == folded(known.replace(".", "_")):
+        return 1
+    parts = zip(given.rpartition(".")[::2], known.rpartition(".")[::2], strict=True)
+    return min(difflib.SequenceMatcher(None, *pair).ratio() for pair in parts)
 
 
 def _problems(error: ValidationError, model: type[BaseModel], section: str) -> Iterator[str]:

@@ -19,6 +19,7 @@ from sweeps.progress import Display
 from sweeps.recipes.base import DataRequest
 from trainables.store.folders import Store
 from trainables.store.indices import EvaluationIndex, TrainingIndex
+from trainables.store.scratch import write_indices
 
 if TYPE_CHECKING:
     from asc.features.correction import Correction
@@ -111,9 +112,7 @@ class Dataset:
                 self._extract(draft, display)
                 require_unchanged()
         if not dataset.exists():
-            with store.building(dataset) as draft:
-                for index in self.indices():
-                    index.save(draft)
+            write_indices(store, self.keys.dataset, self.indices())
 
     def indices(self) -> tuple[TrainingIndex, EvaluationIndex]:
         split, row_of = self.split, {name: row for row, name in enumerate(self.rows)}

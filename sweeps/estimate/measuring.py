@@ -17,6 +17,7 @@ from sweeps.estimate.forecast import Forecast, shape_of
 from sweeps.execution.readiness import Cluster
 from sweeps.graph import Template
 from sweeps.records.study import recorded_precision
+from trainables.originals import receive_originals
 from trainables.specs import Pack
 from trainables.timing.costs import Cost, Probe
 from trainables.worker import tune_process
@@ -77,6 +78,7 @@ def measure(templates_at: Callable[[Precision], list[Template]], datasets: Datas
 class Timer:
     def start(self, pack: Pack) -> str:
         tune_process()
+        receive_originals(Path(pack.marker))
         import trainables.timing.miniature  # noqa: F401
         from asc.engine.hardware import best_device, describe
 

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from sweeps.graph import Stage, Template
-from sweeps.progress import Tally
+from sweeps.graph import Stage, Template, templates_of
+from sweeps.progress import Snapshot, Tally, running_training
 from trainables.failures import PARENT_FAILED
 from trainables.specs import Kind
 from trainables.store.folders import Store
@@ -45,6 +45,9 @@ class Backlog:
         self._pack_ceiling: dict[str, int] = {}
         self._paces: dict[str, Pace] = {}
         self._epochs_seen: Counter[str] = Counter()
+        self._latest: dict[str, Mapping[str, float]] = {}
+        self.labels: dict[str, str] = {}
+        """What the display calls each template, by its id."""
         self.add(stages)
 
     def add(self, stages: Iterable[Stage]) -> None:
@@ -74,7 +77,9 @@ class Backlog:
         for kind in PRIORITY:
             if ready := self._ready[kind]:
                 name = next(iter(ready))
-                live = sum(map(len, ready.values())) + self.tallies()[kind].running
+                live = sum(map(len, ready.values())) + sum(
+                    stage.template.spec.kind == kind for stage in self._running.values()
+                )
                 size = min(limits[kind], self._pack_ceiling.get(name, limits[kind]), math.ceil(live / workers))
                 pack, ready[name] = ready[name][:size], ready[name][size:]
                 if not ready[name]:
@@ -100,6 +105,9 @@ class Backlog:
                     for child in self._children.pop(stage.key, ()):
                         self._release(child)
 
+    def note_metrics(self, latest: Mapping[str, Mapping[str, float]]) -> None:
+        self._latest |= {key: metrics for key, metrics in latest.items() if key in self._running}
+
     def fail(self, pack: list[Stage], error: str) -> None:
         """A pack that failed is halved until the seed at fault is alone, so it costs the others no result."""
         self.advance(pack, {}, 0)
@@ -115,16 +123,32 @@ class Backlog:
                     self._release(stage)
 
     def tallies(self) -> dict[Kind, Tally]:
-        running = Counter(stage.template.spec.kind for stage in self._running.values())
+        running, partly_done = Counter[Kind](), defaultdict[Kind, float](float)
+        for stage in self._running.values():
+            spec = stage.template.spec
+            running[spec.kind] += 1
+            partly_done[spec.kind] += self._epochs_seen[stage.key] / spec.epochs
         return {
             kind: Tally(
-                self._done[kind],
-                running[kind],
-                total - self._done[kind] - running[kind] - self._failed[kind],
-                self._failed[kind],
+                done=self._done[kind],
+                running=running[kind],
+                waiting=total - self._done[kind] - running[kind] - self._failed[kind],
+                failed=self._failed[kind],
+                partly_done=partly_done[kind],
             )
             for kind, total in self._total.items()
         }
+
+    def snapshot(self, workers: int) -> Snapshot:
+        seeds = defaultdict(list)
+        for stage in self._running.values():
+            seeds[stage.template.id].append(self._latest.get(stage.key, {}))
+        trainings = [
+            running_training(self.labels.get(template.id, template.spec.kind), template.spec.epochs, seeds[template.id])
+            for template in templates_of(self._running.values())
+            if template.spec.schedule
+        ]
+        return Snapshot(self.tallies(), trainings, self.seconds_left(workers))
 
     def seconds_left(self, workers: int) -> float | None:
         """At each stage's pace in this run, else as measured before it, else at that of its kind or of all kinds."""
@@ -152,6 +176,7 @@ class Backlog:
     def _close(self, stage: Stage, outcome: Counter[Kind]) -> None:
         spec = stage.template.spec
         self._running.pop(stage.key, None)
+        self._latest.pop(stage.key, None)
         self._paces[stage.template.id].left -= spec.epochs - self._epochs_seen.pop(stage.key, 0)
         outcome[spec.kind] += 1
 

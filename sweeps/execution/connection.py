@@ -1,6 +1,7 @@
 """Starts a private local Ray, or joins a cluster."""
 
 import logging
+import os
 import shlex
 import signal
 import socket
@@ -18,6 +19,7 @@ from sweeps.environment import (
     LOCAL_RAY,
     environment,
     joining_environment,
+    log_levels,
     private_ray_home,
     without_credentials,
 )
@@ -27,16 +29,47 @@ OBJECT_STORE_BYTES = 100_000_000
 JOIN_SECONDS = 60
 
 
+def ray_is_running() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def check_address(address: str | None) -> None:
+    """Refuses an address that cannot be joined, because it is no head's or because this program has joined another."""
+    if address and "://" in address:
+        raise InputError(
+            f"--address {address}: the driver must run on a node of the cluster, with `auto` or HOST:PORT. From "
+            "elsewhere, submit it as a Ray job."
+        )
+    if address and address != "auto" and ray_is_running():
+        joined = sys.modules["ray"].get_runtime_context().gcs_address
+        if not _endpoints(address) & _endpoints(joined):
+            raise InputError(
+                f"This program is connected to the Ray at {joined}, and so cannot use {address}. Leave the address "
+                "out, or call ray.shutdown() first."
+            )
+
+
+def _endpoints(address: str) -> set[object]:
+    try:
+        return {found[4][:2] for found in socket.getaddrinfo(*_host_and_port(address))}
+    except OSError:
+        return set()
+
+
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
     """A Ray that the calling program has already started is used as it is, and left running."""
+    check_address(address)
     with ExitStack() as stack:
-        stack.enter_context(environment(ANY_RAY | (joining_environment() if address else LOCAL_RAY)))
-        import ray
+        if not ray_is_running():
+            stack.callback(_reread_environment)
+            stack.enter_context(environment(ANY_RAY | (joining_environment() if address else LOCAL_RAY)))
+            import ray
 
-        if not ray.is_initialized():
+            stack.enter_context(_hooks_restored())
             home = stack.enter_context(private_ray_home())
             stack.callback(ray.shutdown)
+            _reread_environment()
             # Ray shows the driver's command line, with any password in it, in its list of jobs.
             entrypoint = without_credentials(shlex.join(sys.argv))
             with _own_sigterm_handler(), patch("ray._private.utils.get_entrypoint_name", lambda: entrypoint):
@@ -47,15 +80,32 @@ def connected(address: str | None) -> Iterator[None]:
         yield
 
 
+def _reread_environment() -> None:
+    """Ray reads these settings once, and the calling program may use it before or after us with others."""
+    from ray._common.utils import env_bool
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+
+    ray_constants.ENABLE_RAY_CLUSTER = env_bool(ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR, True)
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def _hooks_restored() -> Iterator[None]:
+    """`ray.init` changes its logger's level, and what errors and `breakpoint()` call. It leaves them so."""
+    hook, debugger = sys.excepthook, {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}
+    try:
+        with log_levels({"ray": logging.getLogger("ray").level}), environment(debugger):
+            yield
+    finally:
+        sys.excepthook = hook
+
+
 def _start_local(home: Path) -> None:
     import joblib
     import ray
-    from ray._private import ray_constants
-    from ray._raylet import Config  # type: ignore[attr-defined]
 
-    # Ray read these when it was imported, which the calling program may have done first.
-    ray_constants.ENABLE_RAY_CLUSTER = False
-    Config.initialize("")
     real_home = str(Path.home())
     with environment({"HOME": str(home)}):
         ray.init(
@@ -74,11 +124,6 @@ def _start_local(home: Path) -> None:
 def _join(address: str) -> None:
     import ray
 
-    if "://" in address:
-        raise InputError(
-            f"--address {address}: the driver must run on a node of the cluster, with `auto` or HOST:PORT. From "
-            "elsewhere, submit it as a Ray job."
-        )
     if address != "auto":
         await_head(address)
     try:
@@ -91,15 +136,20 @@ def _join(address: str) -> None:
         time.sleep(0.5)
 
 
-def await_head(address: str) -> None:
-    """Ray itself would retry an address that nothing listens on for many minutes."""
+def _host_and_port(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     if not host or not port.isdigit() or int(port) > 65_535:
         raise InputError(f"{address} is not a Ray head's address. Write it as HOST:PORT.")
+    return host.strip("[]"), int(port)
+
+
+def await_head(address: str) -> None:
+    """Ray itself would retry an address that nothing listens on for many minutes."""
+    head = _host_and_port(address)
     deadline = time.monotonic() + JOIN_SECONDS
     while True:
         try:
-            return socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+            return socket.create_connection(head, timeout=5).close()
         except OSError as error:
             if time.monotonic() > deadline:
                 raise InputError(f"No Ray head answers at {address} after {JOIN_SECONDS} s: {error}") from None

@@ -67,6 +67,7 @@ class Dispatcher:
 
     def note(self, trial: str, report: "Report", seconds: float) -> None:
         self.backlog.advance(self._packs[trial], report.epochs, seconds)
+        self.backlog.note_metrics(report.latest)
         self._heard[trial] = time.monotonic()
         for notice in sorted(report.notices - self._said):
             self._warn(notice)
@@ -89,7 +90,7 @@ class Dispatcher:
     def refresh(self) -> None:
         if time.monotonic() - self._shown > REFRESH_SECONDS:
             self._shown = time.monotonic()
-            self.show(self.backlog.tallies(), self.backlog.seconds_left(self._capacity))
+            self.show(self.backlog.snapshot(self._capacity))
             self._report_stalls()
 
     def _report_stalls(self) -> None:

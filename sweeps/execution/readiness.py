@@ -8,10 +8,11 @@ from pathlib import Path
 from asc.errors import InputError
 from asc.settings import Precision
 from sweeps.config.header import Resources
-from sweeps.execution.connection import connected
+from sweeps.execution.connection import connected, ray_is_running
 from sweeps.execution.workers import Node, Workers, live_nodes
 from sweeps.progress import Display
 from trainables.node import UNFIT, NodeReport, examine_node, library_versions
+from trainables.originals import send_originals
 from trainables.store.folders import Store
 
 CHECK_SECONDS = 120
@@ -21,6 +22,9 @@ class Cluster:
     """The Ray that a run uses: a private local one, or the one at `address`. It is left when `stack` closes."""
 
     def __init__(self, resources: Resources, store: Store, address: str | None, stack: ExitStack, display: Display):
+        # The calling program's own Ray may be a cluster, whose nodes have other hardware.
+        if not address and ray_is_running() and len(live_nodes()) > 1:
+            address = "auto"
         self.resources, self.store, self.address, self.stack, self.display = resources, store, address, stack, display
 
     @cached_property
@@ -56,7 +60,9 @@ class Cluster:
     @cached_property
     def _marker(self) -> Path:
         self.stack.enter_context(connected(self.address))
-        return self.store.open_draft("run")
+        marker = self.store.open_draft("run")
+        send_originals(marker)
+        return marker
 
     @cached_property
     def _reports(self) -> dict[str, NodeReport]:

@@ -11,7 +11,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from sweeps.environment import environment
+from sweeps.environment import environment, log_levels
 from sweeps.execution.dispatcher import Dispatcher
 from trainables.crashes import describe_loss
 from trainables.pack import PackTrial, Report
@@ -89,8 +89,12 @@ def run_on_tune(dispatcher: Dispatcher, trainable: type[PackTrial] = PackTrial) 
         [{"CPU": workers.cpus, "GPU": workers.gpus}], bundle_label_selector=[workers.label_selector]
     )
     # Failures are reported from the store, once each.
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    with environment(TUNE_ENVIRONMENT), _stop_on_signal(dispatcher), _disk_errors_unwrapped():
+    with (
+        log_levels({"ray.tune": logging.CRITICAL}),
+        environment(TUNE_ENVIRONMENT),
+        _stop_on_signal(dispatcher),
+        _disk_errors_unwrapped(),
+    ):
         tune.Tuner(
             tune.with_resources(trainable, request),
             tune_config=tune.TuneConfig(
@@ -108,6 +112,8 @@ def run_on_tune(dispatcher: Dispatcher, trainable: type[PackTrial] = PackTrial) 
                 stop=StopWhenAsked(dispatcher),
                 callbacks=[TrialEvents(dispatcher)],
                 verbose=0,
+                # In a notebook, Tune's own choice would leave an empty output behind.
+                progress_reporter=tune.CLIReporter(),
             ),
         ).fit()
     if dispatcher.stopped_by:

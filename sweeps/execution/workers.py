@@ -37,7 +37,7 @@ class Workers:
         # A core trains its seeds one after another, so packing them would only delay the first.
         trained = (GPU_PACK if gpus else 1) if resources.pack == "auto" else resources.pack
         limits = {kind: trained if kind in TRAININGS else max(trained, GPU_PACK) for kind in get_args(Kind)}
-        ways = _accelerations(resources, on_gpu=bool(gpus))
+        ways = resources.accelerations(on_gpu=bool(gpus))
         workers = Workers(
             resources.cpus, gpus, limits, ways, resources.checkpoint_seconds, marker, avoided, resources.stall_minutes
         )
@@ -87,13 +87,3 @@ def live_nodes() -> list[Node]:
     import ray
 
     return [node for node in ray.nodes() if node["Alive"]]
-
-
-def _accelerations(resources: Resources, on_gpu: bool) -> tuple[Acceleration, ...]:
-    if resources.acceleration == "auto":
-        # On a CPU, compiled code is slower than torch's own kernels.
-        return get_args(Acceleration) if on_gpu else ("eager",)
-    ways = tuple(way for way in get_args(Acceleration) if way in resources.acceleration)
-    if "captured" in ways and not on_gpu:
-        raise InputError("resources.acceleration names captured, which needs a GPU, and this run has none.")
-    return ways

@@ -1,6 +1,7 @@
 """Refuses stages that their datasets cannot serve."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from asc.data import health
 from asc.data.splits.protocol import clips_of
@@ -8,15 +9,15 @@ from asc.errors import InputError
 from sweeps.data.dataset import Dataset
 from sweeps.data.datasets import Datasets
 from sweeps.graph import Template
-from sweeps.preflight.sizes import check_sizes
+from sweeps.preflight.sizes import Sizes, check_sizes
 
 
 def check_datasets(templates: Iterable[Template], datasets: Datasets) -> None:
     """Checks each stage against its own dataset, and against the corpus that its parent trained on."""
-    transfers = set()
+    transfers, sizes_of = set(), cache(Sizes.of)
     for template in templates:
         dataset, parent = datasets.get(template.request), template.parent
-        check_sizes(template.spec, dataset)
+        check_sizes(template.spec, sizes_of(dataset))
         if parent and parent.request.role != template.request.role and parent.request.id in datasets.made:
             transfers.add((datasets.get(parent.request), dataset))
     for pretraining, finetuning in transfers:

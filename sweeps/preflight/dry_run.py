@@ -42,7 +42,7 @@ def _tried(template: Template, classes_of: Callable[[Template], int], store: Sto
     spec, classes = template.spec, classes_of(template)
     parent = _tried(template.parent, classes_of, store) if template.parent else None
     small = _in_fp32(spec.shortened(1, SMALL_BATCH))
-    member = Member(key=digest(_without_rates(small), classes, parent), seed=0, parent=parent)
+    member = Member(key=digest(without_rates(small), classes, parent), seed=0, parent=parent)
     if not store.stage(member.key).exists():
         try:
             _try(small, member, classes, store)
@@ -75,5 +75,6 @@ def _in_fp32(spec: Spec) -> Spec:
     return spec.model_copy(update={"precision": "fp32"}) if "precision" in type(spec).model_fields else spec
 
 
-def _without_rates(spec: Spec) -> object:
+def without_rates(spec: Spec) -> object:
+    """Returns a value that is equal for stages that differ only in their learning rate."""
     return spec.model_dump(mode="json", exclude={str(spec.kind): {"lr"}})

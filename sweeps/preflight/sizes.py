@@ -1,6 +1,7 @@
 """Whether a dataset has the clips that a stage needs. Each message names the setting to change."""
 
-from asc.data.splits.protocol import Split
+from dataclasses import dataclass
+
 from asc.errors import InputError
 from asc.evaluation.rules import SelectionRule
 from asc.plugins import Choice
@@ -16,23 +17,53 @@ from trainables.specs import (
 )
 
 
-def check_sizes(spec: Spec, dataset: Dataset) -> None:
-    split = dataset.split
-    labelled, unlabelled = len(dataset.labelled), sum(len(split.train[device]) for device in split.seen_targets)
+@dataclass(frozen=True)
+class Sizes:
+    """What a dataset offers to a stage."""
+
+    labelled: int
+    unlabelled: int
+    validation: int
+    held_out: int
+    """The targets' validation clips."""
+    held_out_has_labels: bool
+    has_test_clips: bool
+    has_pairs: bool
+    main_device: str
+    unseen: list[str]
+
+    @staticmethod
+    def of(dataset: Dataset) -> "Sizes":
+        split = dataset.split
+        return Sizes(
+            labelled=len(dataset.labelled),
+            unlabelled=sum(len(split.train[device]) for device in split.seen_targets),
+            validation=len(split.validation[split.source]),
+            held_out=sum(map(len, split.held_out.values())),
+            held_out_has_labels=not set(split.classes).isdisjoint(split.oracle.values()),
+            has_test_clips=bool(split.test),
+            has_pairs=bool(dataset.pairs),
+            main_device=dataset.main_device,
+            unseen=split.unseen,
+        )
+
+
+def check_sizes(spec: Spec, sizes: Sizes) -> None:
+    labelled, unlabelled = sizes.labelled, sizes.unlabelled
     adapts_to_target = isinstance(spec, AdaptSpec) and spec.method.plugin_class.reads_target
     if not unlabelled and (spec.treatment.uses_statistics or adapts_to_target):
         raise InputError(
-            f"No target device ({', '.join(split.unseen)}) has training clips, which normalization and adaptation need."
+            f"No target device ({', '.join(sizes.unseen)}) has training clips, which normalization and adaptation need."
         )
     match spec:
         case PretrainSpec():
-            _fits("pretrain.batch", spec.pretrain.batch, labelled, "source" if split.test else "pretraining")
-            if spec.pretrain.needs_validation and not split.validation[split.source]:
+            _fits("pretrain.batch", spec.pretrain.batch, labelled, "source" if sizes.has_test_clips else "pretraining")
+            if spec.pretrain.needs_validation and not sizes.validation:
                 raise InputError("data.holdout leaves no source clip to validate on. Raise it.")
             for augmentation in spec.augmentations:
-                if augmentation.plugin_class.needs_parallel_clips and not dataset.pairs:
+                if augmentation.plugin_class.needs_parallel_clips and not sizes.has_pairs:
                     raise InputError(
-                        f"augment.{augmentation.name} needs parallel clips: one sound on device {dataset.main_device} "
+                        f"augment.{augmentation.name} needs parallel clips: one sound on device {sizes.main_device} "
                         f"and on another. --pretrain-data has none, so set augment.{augmentation.name} to false."
                     )
         case AdaptSpec():
@@ -45,9 +76,9 @@ def check_sizes(spec: Spec, dataset: Dataset) -> None:
                 "No training clip is unlabelled, so none can be pseudo-labelled. Set semi_supervised to none."
             )
         case ValidateSpec():
-            _check_rule("search.objective", spec.rule, split)
+            _check_rule("search.objective", spec.rule, sizes)
         case EvaluateSpec() if spec.rule:
-            _check_rule("selection", spec.rule, split)
+            _check_rule("selection", spec.rule, sizes)
 
 
 def _fits(setting: str, batch: int, clips: int, kind: str) -> None:
@@ -63,13 +94,13 @@ def _check_adaptation(spec: AdaptSpec, source: int, target: int) -> None:
         raise InputError(problem)
 
 
-def _check_rule(setting: str, rule: Choice[SelectionRule], split: Split) -> None:
+def _check_rule(setting: str, rule: Choice[SelectionRule], sizes: Sizes) -> None:
     on_target = rule.plugin_class.on_target
-    clips = sum(map(len, split.held_out.values())) if on_target else len(split.validation[split.source])
+    clips = sizes.held_out if on_target else sizes.validation
     if clips < 2:
         domain = "target" if on_target else "source"
         raise InputError(
             f"{setting} {rule.name} needs {domain} validation clips, and there are {clips}. Raise data.holdout."
         )
-    if rule.plugin_class.is_oracle() and not set(split.oracle.values()) & set(split.classes):
+    if rule.plugin_class.is_oracle() and not sizes.held_out_has_labels:
         raise InputError(f"{setting} {rule.name} needs the labels of target validation clips, and they have none.")

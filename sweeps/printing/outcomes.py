@@ -1,38 +1,37 @@
-"""What the commands print for people."""
+"""Describes the outcome of each command."""
 
+import shlex
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING
-
-from rich.console import Console
-from rich.table import Table as TerminalTable
-from rich.text import Text
 
 from analysis.results.design import describe_field
 from analysis.tables.table import Table
+from sweeps.printing.tables import show_table
+from sweeps.progress import TRAINING_HEADER, training_row
 
 if TYPE_CHECKING:
     from analysis.analyse import Analysis
     from sweeps.commands.check_data import DataReport
     from sweeps.commands.doctor import Diagnosis
     from sweeps.commands.plan import Plan
+    from sweeps.commands.run import Outcome
     from sweeps.commands.status import Status
 
 
-def show_table(table: Table) -> None:
-    """Drawn in a terminal that is wide enough, and Markdown elsewhere."""
-    console = Console(markup=False, emoji=False, highlight=False)
-    drawn = TerminalTable(box=None, header_style="underline")
-    for at, name in enumerate(table.header):
-        drawn.add_column(name.replace(", ", "\n"), justify="left" if at < table.labels else "right", no_wrap=True)
-    for row, cells in enumerate(table.rows):
-        drawn.add_row(*(Text(cell, "bold" if (row, at) in table.bold else "") for at, cell in enumerate(cells)))
-    if (
-        console.is_terminal
-        and console.measure(drawn, options=console.options.update_width(10_000)).maximum <= console.width
-    ):
-        console.print(drawn, table.caption, "", sep="\n")
-    else:
-        print(table.markdown())
+def show_report(table: Table, folder: Path) -> None:
+    show_table(table)
+    print(f"Report: {folder / 'report.html'}")
+
+
+def show_run(outcome: "Outcome", local_tracking: str | Path | None) -> None:
+    """`local_tracking` is the workspace as the user named it, if the runs were tracked there."""
+    if outcome.table:
+        show_report(outcome.table, outcome.folder)
+    if outcome.record and outcome.record.search:
+        print(f"Winner: {outcome.folder / 'winner.yaml'}")
+    if local_tracking:
+        print(f"Runs:   scenesweep ui --out {shlex.quote(str(local_tracking))}")
 
 
 def show_plan(plan: "Plan") -> None:
@@ -71,6 +70,8 @@ def show_status(status: "Status") -> None:
     ]
     caption = f"Running now: {status['driver']}." if status["driver"] else "No study is running."
     show_table(Table(["Study", "Stage", "Done", "Running", "Waiting", "Failed"], rows, caption, labels=2))
+    if status["trainings"]:
+        show_table(Table(TRAINING_HEADER, list(map(training_row, status["trainings"]))))
 
 
 def _has_devices(report: "DataReport") -> bool:

@@ -20,12 +20,15 @@ class StageKeys(BaseModel):
     seeds: list[int] | None = None
     """The seed of each key. None means the study's seeds."""
     derived_columns: dict[str, str] = {}
+    epochs: int | None = None
+    """The most epochs that the stage runs. It is None if the stage has no epochs, or the record does not say."""
 
     @staticmethod
     def of(template: Template, label: str, keys: list[str]) -> "StageKeys":
         spec = template.spec
         columns = spec.blueprint.network.plugin.derived_columns(spec.features)
-        return StageKeys(kind=spec.kind, label=label, keys=keys, derived_columns=columns)
+        epochs = spec.epochs if spec.schedule else None
+        return StageKeys(kind=spec.kind, label=label, keys=keys, derived_columns=columns, epochs=epochs)
 
 
 class StoreReferences(BaseModel):
@@ -63,6 +66,10 @@ class StoreReferences(BaseModel):
     @property
     def keys(self) -> Iterator[str]:
         return (key for stage in self.stages.values() for key in stage.keys)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {name: stage.label for name, stage in self.stages.items()}
 
     def note_inputs(self, template: Template, data: DataKeys) -> None:
         spec = template.spec

@@ -27,10 +27,10 @@ ScoreOf = Callable[[str], float | None]
 """A validate stage's score, or None if it failed."""
 
 
-def every_template(study: Study, keys_of: KeysOf) -> list[Template]:
+def every_template(study: Study, keys_of: KeysOf, precision: Precision = "fp32") -> list[Template]:
     """Returns the templates to check before a run: those of its cells, and those at the ends of a search's ranges."""
-    corners = _corners(study.search, Context("fp32"), keys_of) if study.search else []
-    return [*build_graph(study, keys_of, "fp32").templates.values(), *itertools.chain(*corners)]
+    corners = _corners(study.search, Context(precision), keys_of) if study.search else []
+    return [*build_graph(study, keys_of, precision).templates.values(), *itertools.chain(*corners)]
 
 
 def _corners(search: Search, context: Context, keys_of: KeysOf) -> list[list[Template]]:

@@ -1,27 +1,19 @@
 """The only module that imports MLflow."""
 
-import logging
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweeps.environment import MLFLOW_OFFLINE
+import numpy as np
+
+from sweeps.environment import quiet_mlflow
 from sweeps.tracking.database import WORKSPACE_TAG
 
-os.environ.update(MLFLOW_OFFLINE)
-# With MLflow's own retries, a server that is down would hold each call for minutes. The follower retries instead.
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
-os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-# The follower reports each error in one line.
-os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
+with quiet_mlflow():
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric, Param, RunTag
 
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
-
-logging.getLogger("alembic").setLevel(logging.WARNING)
 ID_TAG = "scenesweep.id"
 PAGE = 1_000
 
@@ -34,6 +26,29 @@ def server_app() -> Any:
     from mlflow.server.asgi import app
 
     return app
+
+
+@quiet_mlflow()
+def save_onnx_model(
+    graph: Any, folder: Path, inputs: Mapping[str, int], outputs: Mapping[str, int], metadata: dict[str, Any]
+) -> None:
+    """Writes an MLflow model. Its inputs and outputs are batches of float vectors, given by their lengths."""
+    import mlflow.onnx
+    from mlflow.models import ModelSignature
+    from mlflow.types import Schema, TensorSpec
+
+    def schema(lengths: Mapping[str, int]) -> Schema:
+        return Schema([TensorSpec(np.dtype(np.float32), (-1, length), name) for name, length in lengths.items()])
+
+    mlflow.onnx.save_model(
+        graph,
+        str(folder),
+        signature=ModelSignature(schema(inputs), schema(outputs)),
+        pip_requirements=mlflow.onnx.get_default_pip_requirements(),
+        onnx_execution_providers=["CPUExecutionProvider"],
+        metadata=metadata,
+        save_as_external_data=False,
+    )
 
 
 class Point(NamedTuple):

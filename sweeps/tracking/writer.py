@@ -2,12 +2,13 @@
 
 import re
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from asc.errors import InputError
-from sweeps.environment import without_credentials
+from sweeps.environment import quiet_mlflow, without_credentials
 from sweeps.progress import Display
 from sweeps.records.journal import Journal
 from sweeps.records.study import StudyRecord
@@ -41,7 +42,7 @@ class TrackingWriter:
         self._mirrors: list[Mirror | SearchMirror] = []
         self._experiment: Experiment | None = None
         self._warned = False
-        self._stop = threading.Event()
+        self._stop, self._quiet = threading.Event(), ExitStack()
         self._thread = threading.Thread(target=self._follow, name="tracking", daemon=True)
 
     def show(self, record: StudyRecord | None, journal: Journal | None) -> None:
@@ -50,6 +51,7 @@ class TrackingWriter:
 
     def start(self) -> None:
         if self._thread.ident is None:
+            self._quiet.enter_context(quiet_mlflow())
             # Here, not in the thread: two threads that import torch, pandas and the rest at once can deadlock.
             import sweeps.tracking.candidates
             import sweeps.tracking.mirror  # noqa: F401
@@ -62,8 +64,11 @@ class TrackingWriter:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if self._thread.ident is None:
-            return
+        with self._quiet:
+            if self._thread.ident is not None:
+                self._finish()
+
+    def _finish(self) -> None:
         self._stop.set()
         self._thread.join(POLL_SECONDS)
         if self._thread.is_alive():

@@ -1,6 +1,7 @@
 """A user's code that exits, crashes or hangs, and files that change under a run."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,7 +60,11 @@ def test_an_exit_a_crash_and_a_stall_in_training_are_each_named(run, local_ray, 
     faults = "grid={model.options.fault: [exit, segfault, vanish, hang]}"
     with pytest.raises(sweeps.StagesFailed) as failed:
         run(faults, "model.name=mine:Net", "resources.stall_minutes=0.02")
-    for cause in ("1 × SystemExit: 3", "Segmentation fault in mine.py, line 16", "or code called os._exit()"):
+    for cause in (
+        "1 × SystemExit: 3",
+        f"Segmentation fault in {Path.cwd()}/mine.py, line 16",
+        "or code called os._exit()",
+    ):
         assert cause in str(failed.value)
     assert set(failed.value.results["model.options.fault"]) == {"hang"}
     assert "(seeds: 0) is stalled: it has made no progress for 0.02 minutes" in capsys.readouterr().err

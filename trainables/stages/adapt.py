@@ -1,21 +1,16 @@
 """The adapt stage."""
 
-from functools import partial
-
-from asc.engine.agreement import MakeTraining
 from asc.engine.backend import Backend
-from asc.engine.training import Training, Weights
+from asc.engine.training import Training
 from asc.errors import InputError
 from asc.features.clips import Clips
 from asc.methods.adaptation.base import Domains
 from asc.models.weights import SHARED_DOMAIN
-from trainables.specs import AdaptSpec, Member, Pack, Work
-from trainables.stages.inputs import Inputs
-from trainables.stages.training import train_members
+from trainables.specs import AdaptSpec
+from trainables.stages.inputs import Inputs, Make, Start
 
 
-def adapt(pack: Pack, spec: AdaptSpec) -> Work:
-    inputs = Inputs(pack, spec.precision)
+def adaptation(inputs: Inputs, spec: AdaptSpec) -> Make:
     method, source = spec.method.plugin, inputs.source()
     watched = {
         name: [inputs.clips({device: own}, spec.predict_each_epoch) for device, own in rows.items()]
@@ -28,18 +23,14 @@ def adapt(pack: Pack, spec: AdaptSpec) -> Work:
     device_ids = [number for number, rows in enumerate(target_rows.values(), 1) for _ in rows]
     domains = Domains(source, target, source.labels.new_tensor(device_ids), inputs.validation(), separate, watched)
 
-    def make(pretrained: Weights, member: Member, backend: Backend) -> Training:
-        model = inputs.fresh_model(member)
-        model.load_state_dict(pretrained)
+    def make(start: Start, seed: int, backend: Backend) -> Training:
+        model = inputs.fresh_model(seed)
+        model.load_state_dict(start.weights)
         if lacking := method.network_problem(model):
             raise InputError(f"{spec.adaptation} needs {lacking}, which {spec.model['name']} lacks.")
-        return method.build(model, domains, backend, member.seed)
+        return method.build(model, domains, backend, seed)
 
-    def prepare(member: Member) -> MakeTraining | None:
-        pretrained = inputs.stored(member.parent)
-        return None if pretrained is None else partial(make, pretrained, member)
-
-    return train_members(inputs, prepare, watched=bool(watched))
+    return make
 
 
 def _separate(inputs: Inputs, spec: AdaptSpec, tested: bool) -> dict[str, Clips]:

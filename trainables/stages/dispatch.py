@@ -10,18 +10,14 @@ import torch
 from asc.engine.hardware import gpu_problem
 from asc.engine.memory import reset_peak
 from trainables.node import UnfitNode
-from trainables.specs import Kind, Pack, Work
-from trainables.stages.adapt import adapt
+from trainables.specs import TRAININGS, Kind, Pack, Work
 from trainables.stages.evaluate import evaluate
-from trainables.stages.finetune import finetune
-from trainables.stages.pretrain import pretrain
 from trainables.stages.pseudolabel import pseudolabel
+from trainables.stages.training import train
 from trainables.stages.validate import validate
 
 STAGES: dict[Kind, Callable[[Pack, Any], Work]] = {
-    "pretrain": pretrain,
-    "adapt": adapt,
-    "finetune": finetune,
+    **dict.fromkeys(TRAININGS, train),
     "pseudolabel": pseudolabel,
     "validate": validate,
     "evaluate": evaluate,

@@ -1,15 +1,16 @@
 """Loads what a pack works on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from safetensors.torch import load, load_file
 
 from asc.engine.backend import Backend
-from asc.engine.training import Weights
+from asc.engine.training import Training, Weights
 from asc.evaluation.inference import infer
 from asc.features.clips import Clips, LabelledClips
 from asc.features.moments import Statistics, summarise
@@ -19,11 +20,23 @@ from asc.normalization.treatment import Treatment
 from asc.settings import Precision
 from trainables.specs import Member, Pack
 from trainables.stages.features import features_for
-from trainables.store.folders import WEIGHTS, Store
+from trainables.store.folders import PREDICTIONS, WEIGHTS, Store
 from trainables.store.indices import TrainingIndex
 
 Rows = Mapping[str, Sequence[int]]
 """The rows of the feature cache, by device."""
+
+
+class Start(NamedTuple):
+    """What one seed's training takes from the stages before it."""
+
+    weights: Weights
+    """It is empty for a start from scratch."""
+    pseudo_labels: torch.Tensor | None = None
+
+
+Make = Callable[[Start, int, Backend], Training]
+"""Makes the training of a seed."""
 
 
 class Inputs:
@@ -61,8 +74,8 @@ class Inputs:
     def new_model(self) -> Network:
         return self.pack.spec.blueprint.build(self.pack.spec.features, len(self.index.classes))
 
-    def fresh_model(self, member: Member) -> Network:
-        return self.backend.build(self.new_model, member.seed, "model")
+    def fresh_model(self, seed: int) -> Network:
+        return self.backend.build(self.new_model, seed, "model")
 
     @cached_property
     def users_weights(self) -> Weights:
@@ -77,17 +90,38 @@ class Inputs:
             return None
         return load(self.store.read(key, name))
 
+    def start_of(self, member: Member) -> Start | None:
+        """Reads a seed's start from the store. It returns None if what the seed builds on diverged."""
+        kind = self.pack.spec.starts_from
+        origin = self.store.ancestor(member.parent, kind) if kind else None
+        if (weights := self.stored(origin) if origin else self.users_weights) is None:
+            return None
+        if not member.parent or self.store.record(member.parent).kind != "pseudolabel":
+            return Start(weights)
+        guessed = self.stored(member.parent, PREDICTIONS)
+        return None if guessed is None else Start(weights, guessed["labels"])
+
     def predict(self, member: Member, rows: Rows) -> torch.Tensor | None:
         """Returns class probabilities by the parent's weights, or None if there are none or they overflow."""
         if (weights := self.stored(member.parent)) is None:
             return None
-        model, logits = self.fresh_model(member), []
-        # No batch mixes devices, so a device's results never depend on how another is treated.
-        for device, own in rows.items():
-            load_for_device(model, weights, device, self.index.source)
-            logits.append(infer(model, self.clips({device: own})))
-        probabilities = torch.cat(logits).softmax(1)
+        probabilities = self.run(self.fresh_model(member.seed), weights, rows).softmax(1)
         return probabilities.cpu() if probabilities.isfinite().all() else None
+
+    def run(
+        self,
+        model: Network,
+        weights: Weights,
+        rows: Rows,
+        function: Callable[[torch.Tensor], torch.Tensor] | None = None,
+    ) -> torch.Tensor:
+        """Returns the logits of these clips, or what `function` gives in place of the model's `forward`."""
+        outputs = []
+        # No batch mixes devices, so a device's results never depend on how another is treated.
+        for device, device_rows in rows.items():
+            load_for_device(model, weights, device, self.index.source)
+            outputs.append(infer(model, self.clips({device: device_rows}), function))
+        return torch.cat(outputs)
 
     def _labelled(self, rows: list[int], labels: list[int]) -> LabelledClips:
         clips = self.clips({self.index.source: rows})

@@ -3,7 +3,6 @@
 import gc
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,14 +10,13 @@ from safetensors.torch import save
 
 from asc.engine.acceleration import Chooser, Reasons, explain
 from asc.engine.agreement import MakeTraining
-from asc.engine.backend import Backend, seeded
 from asc.engine.lanes import Lane, open_lane
 from asc.engine.pack import PAUSE_SECONDS, Epoch, train_pack
 from asc.engine.state import load_state, save_state
-from asc.engine.training import Training
-from trainables.specs import Headway, Member, Work
+from trainables.specs import AdaptSpec, FinetuneSpec, Headway, Member, Pack, PretrainSpec, Work
 from trainables.stages.admission import MemoryBudget
-from trainables.stages.inputs import Inputs
+from trainables.stages.inputs import Inputs, Make
+from trainables.stages.making import maker
 from trainables.stages.outputs import Draft
 from trainables.store.checkpoints import (
     Progress,
@@ -28,10 +26,8 @@ from trainables.store.checkpoints import (
     save_checkpoint,
     stacked_predictions,
 )
-from trainables.store.folders import PREDICTIONS, WEIGHTS
+from trainables.store.folders import PREDICTIONS, WEIGHTS, latest_values
 
-Prepare = Callable[[Member], MakeTraining | None]
-"""Returns what makes a seed's training, or None if what the seed builds on diverged."""
 DIVERGED_COMPILED = "a seed diverged, so it trains again without the compiler to rule out a miscompiled step"
 
 
@@ -44,8 +40,9 @@ class Seed:
 @dataclass
 class PackTraining:
     inputs: Inputs
-    prepare: Prepare
+    make: Make
     watched: bool
+    """Whether each seed predicts after every epoch."""
     chooser: Chooser
     waiting: deque[Member]
     ruled_out: dict[str, Reasons] = field(default_factory=dict)
@@ -72,7 +69,11 @@ class PackTraining:
                 checkpoint()
                 saved = clock
             try:
-                yield Headway({seed.draft.member.key: seed.lane.training.epoch for seed in seeds}, self.inputs.notices)
+                yield Headway(
+                    {seed.draft.member.key: seed.lane.training.epoch for seed in seeds},
+                    self.inputs.notices,
+                    {seed.draft.member.key: latest_values(seed.draft.progress.history) for seed in seeds},
+                )
             except GeneratorExit:
                 # The run is being stopped.
                 checkpoint()
@@ -82,11 +83,10 @@ class PackTraining:
         inputs, seeds, budget = self.inputs, [], None
         while self.waiting:
             member = self.waiting.popleft()
-            if (make := self.prepare(member)) is None:
+            if (start := inputs.start_of(member)) is None:
                 Draft(inputs, member).publish(diverged=True, results={"epochs": 0})
                 continue
-            if inputs.pack.spec.users_choices:
-                make = partial(_with_user_code, make, member.seed)
+            make = partial(self.make, start, member.seed)
             if inputs.pack.gpus and budget is None:
                 # The trial comes first, since the libraries keep some of the memory that it takes.
                 self.chooser.choose(make, self.ruled_out.get(member.key, {}))
@@ -137,18 +137,12 @@ class PackTraining:
         draft.publish(epoch.diverged, {"epochs": epoch.number, "pack": pack_size, **how})
 
 
-def _with_user_code(make: MakeTraining, seed: int, backend: Backend) -> Training:
-    """Makes a training in which whatever a user's code draws, from its constructors on, follows from the seed."""
-    with seeded(seed, "construction"):
-        training = make(backend)
-    training.has_user_code = True
-    return training
-
-
-def train_members(inputs: Inputs, prepare: Prepare, watched: bool = False) -> Work:
-    """Seeds that the GPU's memory cannot hold at once wait for a next wave. A `watched` seed predicts every epoch."""
-    chooser = Chooser(inputs.backend, inputs.pack.accelerations)
-    training = PackTraining(inputs, prepare, watched, chooser, deque(inputs.members))
+def train(pack: Pack, spec: PretrainSpec | AdaptSpec | FinetuneSpec) -> Work:
+    """Seeds that the GPU's memory cannot hold at once wait for a next wave."""
+    inputs = Inputs(pack, spec.precision)
+    watched = isinstance(spec, AdaptSpec) and spec.predict_each_epoch is not None
+    chooser = Chooser(inputs.backend, pack.accelerations)
+    training = PackTraining(inputs, maker(inputs), watched, chooser, deque(inputs.members))
     while training.waiting:
         yield from training.train_wave()
         if training.waiting:

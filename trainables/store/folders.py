@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,7 @@ from trainables.specs import Kind, Spec
 RECORD, HISTORY = "stage.json", "history.jsonl"
 WEIGHTS, PREDICTIONS = "weights.safetensors", "predictions.safetensors"
 KEY = "[0-9a-f]{24}"
+RECENT_EPOCHS = 40
 # The store names all that it writes after a hash. Anything else in it is someone else's, and is left alone.
 ENTRY_NAMES = {
     "checkpoints": rf"{KEY}\.(checkpoint|predictions)|\.{KEY}\.checkpoint\.[0-9a-f]{{8}}",
@@ -231,12 +232,20 @@ def describe_files(folder: Path) -> dict[str, StoredFile]:
     }
 
 
-def read_history(folder: Path) -> list[dict[str, float]]:
-    """Returns an entry per epoch. The last line of a running stage may be half written, and is left for later."""
+def read_history(folder: Path, last: int = 0) -> list[dict[str, float]]:
+    """Returns an entry for every epoch, or for this many `last` ones.
+
+    The last line of a running stage may be half written, and is left for later.
+    """
     try:
-        return [json.loads(line) for line in (folder / HISTORY).read_bytes().split(b"\n")[:-1]]
+        return [json.loads(line) for line in (folder / HISTORY).read_bytes().split(b"\n")[:-1][-last:]]
     except FileNotFoundError:
         return []
+
+
+def latest_values(history: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Returns the latest value of each metric. Some trainings validate only every few epochs."""
+    return {name: value for epoch in history[-RECENT_EPOCHS:] for name, value in epoch.items()}
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -19,10 +19,14 @@ def scratch_store(folder: Path, real: Store) -> Store:
     return Store(folder)
 
 
-def write_dataset(store: Store, key: str, indices: Indices, settings: FeatureSettings, clips: int) -> None:
+def write_indices(store: Store, key: str, indices: Indices) -> None:
     with store.building(store.dataset(key)) as draft:
         for index in indices:
             index.save(draft)
+
+
+def write_dataset(store: Store, key: str, indices: Indices, settings: FeatureSettings, clips: int) -> None:
+    write_indices(store, key, indices)
     features = np.random.default_rng(0).standard_normal((clips, settings.bands, settings.frames), np.float32)
     with store.building(store.features(indices[0].features)) as draft:
         np.save(draft / "logmel.npy", features)

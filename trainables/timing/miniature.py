@@ -5,18 +5,18 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from trainables.specs import FinetuneSpec, Member, Pack, Spec
 from trainables.stages.dispatch import work_on
 from trainables.store.folders import HISTORY, PREDICTIONS, Store, read_history
-from trainables.store.indices import TrainingIndex
+from trainables.store.indices import IndexFile, TrainingIndex
+from trainables.store.sampling import sampled, share_for
 from trainables.store.scratch import Indices, scratch_store, write_dataset
 from trainables.timing.costs import Cost, Probe
 
-Item = TypeVar("Item")
 DISTINCT_CLIPS = 128
 # In an epoch: on a CPU one cycle of ADA, and on a GPU enough to hide the pause between epochs.
 BATCHES = {False: 5, True: 300}
@@ -33,10 +33,15 @@ def time_stages(probes: Sequence[Probe], datasets: Mapping[str, Indices], model:
             full = datasets[probe.dataset]
             # The datasets of one chain must shrink alike. Only a pretraining corpus, which has no test set, is apart.
             alike = [other.spec for other in probes if bool(datasets[other.dataset][1].rows) == bool(full[1].rows)]
-            batch, fewest = max(map(_batch, alike)), max(2, *(spec.unlabelled_batch for spec in alike))
-            share = min(1, BATCHES[model.gpus > 0] * batch / len(full[0].source_labels))
+            share, fewest = share_for(BATCHES[model.gpus > 0], alike, full)
             if not store.dataset(probe.dataset).exists():
-                write_dataset(store, probe.dataset, _scaled(full, share, fewest), probe.spec.features, DISTINCT_CLIPS)
+                write_dataset(
+                    store,
+                    probe.dataset,
+                    _on_few_rows(sampled(full, share, fewest)),
+                    probe.spec.features,
+                    DISTINCT_CLIPS,
+                )
             pack = model.model_copy(update={"store": folder, "dataset": probe.dataset})
             costs[probe.shape] = _time(probe, pack, seeds, full[0], share)
         return costs
@@ -83,10 +88,6 @@ def _time(probe: Probe, pack: Pack, seeds: int, full: TrainingIndex, share: floa
     )
 
 
-def _batch(spec: Spec) -> int:
-    return spec.schedule.batch if spec.schedule else 1
-
-
 def _iterations(spec: Spec, index: TrainingIndex) -> int:
     method = spec.semi_supervised if isinstance(spec, FinetuneSpec) else None
     with_unlabelled = method and method.plugin.labelling()
@@ -94,38 +95,16 @@ def _iterations(spec: Spec, index: TrainingIndex) -> int:
     return clips // spec.schedule.batch if spec.schedule else 0
 
 
-def _scaled(indices: Indices, share: float, fewest_unlabelled: int) -> Indices:
+def _on_few_rows(indices: Indices) -> Indices:
+    """Points every clip at one of the few rows of random features that are made."""
+
+    def moved(rows: Any) -> Any:
+        if isinstance(rows, dict):
+            return {device: moved(device_rows) for device, device_rows in rows.items()}
+        return [row % DISTINCT_CLIPS for row in rows]
+
+    def changes(index: IndexFile) -> dict[str, Any]:
+        return {name: moved(value) for name, value in index if name.endswith("rows")}
+
     training, test = indices
-
-    def cut(items: list[Item], fewest: int = 2) -> list[Item]:
-        return items[: max(fewest, round(share * len(items)))]
-
-    def rows(own: list[int], fewest: int = 2) -> list[int]:
-        return [row % DISTINCT_CLIPS for row in cut(own, fewest)]
-
-    def by_device(part: dict[str, list[int]], fewest: int = 2) -> dict[str, list[int]]:
-        return {device: rows(own, fewest) for device, own in part.items()}
-
-    def blank(part: dict[str, list[int]]) -> list[int]:
-        return [0] * sum(map(len, part.values()))
-
-    labels, held_out, tested = cut(training.source_labels), by_device(training.held_out_rows), by_device(test.rows)
-    copies = len(training.copy_rows) // len(training.source_labels)
-    changes: dict[str, Any] = {
-        "rows": {training.source: rows(training.rows[training.source])}
-        | by_device(training.target_rows, fewest_unlabelled),
-        "source_labels": labels,
-        "validation_rows": rows(training.validation_rows),
-        "validation_labels": cut(training.validation_labels),
-        "held_out_rows": held_out,
-        "test_rows": tested,
-        "copy_rows": [0] * (copies * len(labels)),
-        "pairs": [(0, 1)],
-    }
-    scored = {
-        "rows": tested,
-        "labels": blank(tested),
-        "held_out_labels": blank(held_out),
-        "listed_rows": rows(test.listed_rows),
-    }
-    return training.model_copy(update=changes), test.model_copy(update=scored)
+    return training.model_copy(update=changes(training)), test.model_copy(update=changes(test))

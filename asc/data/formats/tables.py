@@ -60,17 +60,23 @@ def read_table(
     path: Path, is_header: Callable[[set[str]], bool], expected: str
 ) -> tuple[list[int], dict[str, list[str]]]:
     """The line numbers and the named columns below the first row that `is_header` accepts."""
-    rows = read_rows(path)
+    return named_columns(read_rows(path), str(path), is_header, expected)
+
+
+def named_columns(
+    rows: list[Row], origin: str, is_header: Callable[[set[str]], bool], expected: str
+) -> tuple[list[int], dict[str, list[str]]]:
+    """Does the work of `read_table`. `origin` is what messages call the table."""
     start = next((at for at, row in enumerate(rows) if is_header(set(map(column_name, row.cells)))), None)
     if start is None:
-        raise InputError(f"{path} has no header row with {expected}.")
+        raise InputError(f"{origin} has no header row with {expected}.")
     header = [column_name(cell) for cell in rows[start].cells]
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise InputError(f"{path}, line {rows[start].line}: the column {repeated[0]!r} appears twice.")
+        raise InputError(f"{origin}, line {rows[start].line}: the column {repeated[0]!r} appears twice.")
     body = [row for row in rows[start + 1 :] if row.cells != rows[start].cells]
     for row in body:
         if len(row.cells) > len(header):
-            raise InputError(f"{path}, line {row.line}: {len(row.cells)} values for {len(header)} columns.")
+            raise InputError(f"{origin}, line {row.line}: {len(row.cells)} values for {len(header)} columns.")
         row.cells.extend([""] * (len(header) - len(row.cells)))
     return [row.line for row in body], {name: [row.cells[at] for row in body] for at, name in enumerate(header) if name}
 
