@@ -130,7 +130,7 @@ def local_ray() -> AbstractContextManager[None]:
     """Starts a private Ray for a `with` block, as `run` does: on loopback, with a token, and with no call home."""
     from sweeps.execution.connection import connected
 
-    return connected(None)
+    return connected(None, relay_output=True)
 
 
 def init(name: str, to: str | Path | None = None) -> Path:

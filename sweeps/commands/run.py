@@ -1,5 +1,6 @@
 """The main job: run what the store lacks, then report."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from sweeps.graph import Stage, Template, build_graph, templates_of
 from sweeps.preflight.capacity import require_memory, require_within_limit, stored_bytes
 from sweeps.preflight.data import check_datasets
 from sweeps.preflight.dry_run import dry_run
-from sweeps.progress import Display, summarise
+from sweeps.progress import Display, ShowStages, Snapshot, summarise
 from sweeps.records.journal import JOURNAL_FILE, Journal
 from sweeps.records.study import StudyRecord, recorded_precision, require_own_folder
 from sweeps.results.report_cache import ReportCache
@@ -30,6 +31,8 @@ from sweeps.tracking.writer import TrackingWriter, check_uri
 from sweeps.workspace import Workspace
 from trainables.failures import error_counts
 from trainables.specs import TRAININGS
+
+PRELOAD_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,18 @@ def checked_datasets(study: Study, corpora: Corpora, workspace: Workspace, displ
     return datasets
 
 
+def _preloading(show: ShowStages) -> ShowStages:
+    """Loads the report's libraries once Tune has asked for its workers, since the driver then only waits for them."""
+    due = time.monotonic() + PRELOAD_SECONDS
+
+    def show_and_load(snapshot: Snapshot) -> None:
+        show(snapshot)
+        if time.monotonic() > due:
+            import analysis.report.page  # noqa: F401
+
+    return show_and_load
+
+
 class Run:
     """Trains a study's rounds of stages: a search's, if it has one, and then its cells'. Ray starts only if needed."""
 
@@ -119,7 +134,9 @@ class Run:
 
             self.writer.start()
             with self.display.stages(in_rounds=self.study.search is not None) as show:
-                run_on_tune(Dispatcher(self.backlog, self.cluster.workers, show, self.display.warn, rounds))
+                run_on_tune(
+                    Dispatcher(self.backlog, self.cluster.workers, _preloading(show), self.display.warn, rounds)
+                )
             self.display.say(summarise(self.backlog.tallies()))
 
     def _rounds(self) -> Iterator[bool]:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from asc.errors import InputError
@@ -57,8 +58,11 @@ def _endpoints(address: str) -> set[object]:
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
-    """A Ray that the calling program has already started is used as it is, and left running."""
+def connected(address: str | None, relay_output: bool = False) -> Iterator[None]:
+    """A Ray that the calling program has already started is used as it is, and left running.
+
+    With `relay_output`, what the workers of a local Ray print is printed here too.
+    """
     check_address(address)
     with ExitStack() as stack:
         if not ray_is_running():
@@ -76,7 +80,7 @@ def connected(address: str | None) -> Iterator[None]:
                 if address:
                     _join(address)
                 else:
-                    _start_local(home)
+                    _start_local(home, relay_output)
         yield
 
 
@@ -102,12 +106,15 @@ def _hooks_restored() -> Iterator[None]:
         sys.excepthook = hook
 
 
-def _start_local(home: Path) -> None:
+def _start_local(home: Path, relay_output: bool) -> None:
     import joblib
     import ray
 
     real_home = str(Path.home())
-    with environment({"HOME": str(home)}):
+    # One machine needs neither a dashboard nor an autoscaler, which would take seconds to start.
+    unneeded = ["start_api_server", "start_monitor", *([] if relay_output else ["start_log_monitor"])]
+    skipped: dict[str, Any] = dict.fromkeys(unneeded, lambda *arguments, **options: None)
+    with environment({"HOME": str(home)}), patch.multiple("ray._private.node.Node", **skipped):
         ray.init(
             address="local",
             # Ray counts the machine's cores, not those that Slurm or taskset allow.
@@ -115,7 +122,7 @@ def _start_local(home: Path) -> None:
             object_store_memory=OBJECT_STORE_BYTES,
             include_dashboard=False,
             logging_level=logging.ERROR,
-            log_to_driver=False,
+            log_to_driver=relay_output,
             runtime_env={"env_vars": {"HOME": real_home}},
             _temp_dir=str(home),
         )
