@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from analysis.results.design import EVERY_PHASE, ORACLE, PHASE, SETTINGS
+from analysis.results.design import BEYOND_LIMITS, EVERY_PHASE, ORACLE, PHASE, POOLS, SETTINGS
 from analysis.results.evidence import EvaluationSet, Evidence
 from analysis.results.predictions import Counts, count_predictions
 from analysis.results.scores import Arm, Results
@@ -49,7 +49,7 @@ class Analysis:
     def measure(self) -> str:
         """Such as `target accuracy`."""
         metric = self.metric.replace("_", " ")
-        return metric if len(self.results.domains) == 1 else f"{self.domain} {metric}"
+        return metric if len(self.results.domains) == 1 or self.domain == POOLS[0] else f"{self.domain} {metric}"
 
     @property
     def figure_notes(self) -> list[str]:
@@ -77,7 +77,12 @@ class Analysis:
         return sorted(range(len(methods)), key=lambda at: method.row_order if (method := methods[at]) else ())
 
     def can_lead(self, cell: int) -> bool:
-        return ORACLE not in self.design.cells[cell].caveats
+        return {ORACLE, BEYOND_LIMITS}.isdisjoint(self.design.cells[cell].caveats)
+
+    @property
+    def cannot_lead(self) -> list[str]:
+        """The caveats that keep some of the cells from counting as the best."""
+        return [mark for mark in (ORACLE, BEYOND_LIMITS) if any(mark in cell.caveats for cell in self.design.cells)]
 
     @cached_property
     def best(self) -> dict[str, BestSet]:

@@ -1,6 +1,7 @@
 """The findings in plain sentences. Each is computed from the tests, and claims no more than they show."""
 
 from analysis.analyse import Analysis
+from analysis.results.design import ORACLE
 from analysis.results.search import WINNER
 from analysis.stats.ttests import Contrast
 from analysis.wording import count, interval, mean_and_sd, number, p_value
@@ -36,9 +37,9 @@ def _search(analysis: Analysis) -> list[str]:
     search = analysis.evidence.search if analysis.evidence else None
     if not search:
         return []
-    sentences = [f"The search has scored {len(search.candidates)} of {search.budget} candidates."] * (
-        not search.finished
-    )
+    sentences = []
+    if not search.finished:
+        sentences.append(f"The search has scored {len(search.candidates)} of {search.budget} candidates.")
     if best := search.best():
         values = ", ".join(f"{name}={value}" for name, value in best.values.items())
         sentences.append(
@@ -79,11 +80,9 @@ def _leader(analysis: Analysis) -> list[str]:
     if len(complete) < 2:
         return []
     top = max(complete, key=lambda at: analysis.sign * analysis.arms[at].values.mean())
-    arm, among = (
-        analysis.arms[top],
-        " among complete cells" * any(arm.missing for arm in analysis.arms)
-        + " without an oracle" * (not all(map(analysis.can_lead, range(len(analysis.arms))))),
-    )
+    arm = analysis.arms[top]
+    among = " among complete cells" if any(arm.missing for arm in analysis.arms) else ""
+    among += "".join(" without an oracle" if mark == ORACLE else " within the limits" for mark in analysis.cannot_lead)
     sentence = f"{arm.label} has the best mean{among}, {mean_and_sd(arm, analysis.digits)}"
     if (test := analysis.against_baseline.get(top)) and test.difference is not None:
         sentence += f", and differs from the baseline by {difference(test, analysis.digits)}"

@@ -1,6 +1,5 @@
-"""The settings that belong to no plug-in: data, features and training schedules. The defaults are the papers'."""
+"""The settings that belong to no plug-in: the data and its features. The defaults are the papers'."""
 
-import math
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -15,6 +14,8 @@ Names = Annotated[
     tuple[Name, ...], Field(min_length=1), BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
 Share = Annotated[float, Field(gt=0, lt=1)]
+JOINED = "+"
+"""Several source devices are pooled into one, whose name is theirs joined by this."""
 Epochs = Annotated[int, Field(ge=1, le=1_000_000)]
 StatisticsBatch = Annotated[int, Field(ge=2)]
 """The size of a batch whose statistics are taken. One clip has no spread."""
@@ -25,10 +26,25 @@ DeviceSetting = Literal["independent", "dependent"]
 Precision = Literal["fp32", "bf16"]
 Acceleration = Literal["compiled", "captured", "eager"]
 """The ways to run a step, the fastest first. On a GPU a compiled step is captured too."""
-Optimizer = Literal["adam", "rmsprop"]
+Optimizer = Literal["adam", "adamw", "rmsprop", "sgd"]
+WeightFormat = Annotated[Literal["fp32", "fp16"], OmittedAt("fp32")]
+Fraction = Annotated[float, Field(gt=0, le=1), OmittedAt(1)]
+WeightDecay = Annotated[Weight, OmittedAt(0)]
+USUAL_MOMENTUM = 0.9
+Momentum = Annotated[float, Field(ge=0, lt=1), OmittedAt(USUAL_MOMENTUM)]
+WarmupSteps = Annotated[int, Field(ge=0)]
 Window = Literal["hamming", "hann"]
 Padding = Literal["reflect", "constant"]
 Logarithm = Literal["ln", "log10", "dB"]
+
+
+def _pooled(given: object) -> object:
+    if not isinstance(given, list | tuple):
+        return given
+    return JOINED.join(sorted({str(name).strip().casefold() for name in given}))
+
+
+OneOrMoreDevices = Annotated[Name, BeforeValidator(_pooled)]
 
 
 class Schedule(NamedTuple):
@@ -56,8 +72,8 @@ class SyntheticSettings(Settings):
 class DataSettings(Settings):
     """The split of a corpus with several devices."""
 
-    source: Name | None = None
-    """The source device. By default it is the one with the most labelled training clips."""
+    source: OneOrMoreDevices | None = None
+    """The source device, or a list of devices to pool. By default it has the most labelled training clips."""
     targets: Names | None = None
     """The target devices. By default all other devices are targets."""
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
@@ -70,6 +86,26 @@ class DataSettings(Settings):
     """Whether source clips that a target device also recorded stay in training."""
     split_seed: int = 0
     """The seed that draws the split. One split serves every seed of the study."""
+    fraction: Fraction = 1.0
+    """The share of the labelled training clips that is used. A smaller share lies within a larger one."""
+
+
+class SupervisedDataSettings(Settings):
+    """The split of a corpus whose labelled training clips all train, whatever their device."""
+
+    source: Name | None = None
+    """The device whose clips are modulated or convolved. By default it has the most clips."""
+    holdout: Literal["auto"] | Annotated[float, Field(ge=0, lt=1)] = "auto"
+    """The share of the clips, in whole locations, that is kept for validation.
+
+    `auto` is 0.1 if validation chooses an epoch or a candidate, and else 0.
+    """
+    test_share: Share = 0.2
+    """The share of the clips that is tested, if the corpus has no split of its own."""
+    split_seed: int = 0
+    """The seed that draws the split. One split serves every seed of the study."""
+    fraction: Fraction = 1.0
+    """The share of the labelled training clips that is used. A smaller share lies within a larger one."""
 
 
 class SceneDataSettings(Settings):
@@ -87,12 +123,17 @@ class SceneDataSettings(Settings):
     """The seed that draws the split."""
     source: Name | None = None
     """The device of the pretraining corpus whose clips are modulated or convolved. By default it has the most clips."""
+    fraction: Fraction = 1.0
+    """The share of the training labels that is kept. The other clips count as unlabelled."""
 
     @model_validator(mode="after")
     def _leaves_training_clips(self) -> Self:
         if self.test_share + self.validation_share >= 1:
             raise ValueError("data.test_share and data.validation_share together leave no training clips")
         return self
+
+
+AnyDataSettings = DataSettings | SceneDataSettings | SupervisedDataSettings
 
 
 class FeatureSettings(Settings):
@@ -118,16 +159,24 @@ class FeatureSettings(Settings):
     """The number of mel bands."""
     mel_scale: Literal["htk", "slaney"] = "htk"
     """The formula of the mel scale."""
+    mel_norm: Annotated[Literal["slaney", "none"], OmittedAt("slaney")] = "slaney"
+    """With `slaney`, each band's filter is divided by its width."""
     lowest_frequency: Annotated[Weight, OmittedAt(0)] = 0.0
     """The lower edge of the first band, in Hz."""
     log: Annotated[Logarithm, OmittedAt("ln")] = "ln"
     """The logarithm. `dB` is floored 80 dB below a clip's peak."""
+    log_floor: Annotated[Positive | None, OmittedAt(None)] = None
+    """The least power before the logarithm. By default it is 2⁻⁵² for `ln`, and else 1e-10."""
     drop_last_frame: Annotated[bool, OmittedAt(False)] = False
     """Whether the last frame is left out."""
 
     @property
     def samples(self) -> int:
         return round(self.seconds * self.sample_rate)
+
+    @property
+    def floor(self) -> float:
+        return self.log_floor or (2.0**-52 if self.log == "ln" else 1e-10)
 
     @property
     def frames(self) -> int:
@@ -181,82 +230,3 @@ class PretrainFeatureSettings(Settings):
     def over(self, features: FeatureSettings) -> FeatureSettings:
         whole = {"window_length": None, "drop_last_frame": False}
         return features.model_copy(update=whole | self.model_dump(exclude={"deltas"}, exclude_none=True))
-
-
-class SupervisedSettings(Settings):
-    """The schedule of a training on labelled clips."""
-
-    optimizer: Optimizer = "adam"
-    """The optimiser."""
-    lr: Positive = 5e-5
-    """The learning rate."""
-    batch: StatisticsBatch = 16
-    """The labelled clips of one step."""
-    epochs: Epochs = 500
-    """The most passes over the labelled clips."""
-    patience: Count | None = 21
-    """Training stops after this many epochs without a better validation score. With `none` it never stops early."""
-    keep: Literal["best", "last"] = "best"
-    """The epoch whose weights are kept."""
-    checkpoint: Annotated[Checkpoint, OmittedAt(None)] = None
-    """A safetensors file with the weights to start from. Its head is ignored."""
-
-    @property
-    def needs_validation(self) -> bool:
-        return self.patience is not None or self.keep == "best"
-
-    @property
-    def scheduled(self) -> bool:
-        return False
-
-    def shortened(self, epochs: int, batch: int | None) -> Self:
-        """Returns the schedule of a trial that does not stop early."""
-        return self.model_copy(update={"epochs": epochs, "batch": batch or self.batch, "patience": None})
-
-    def rate(self, epoch: float) -> float:
-        """Returns the learning rate after this many epochs."""
-        return self.lr
-
-
-class PretrainSettings(SupervisedSettings):
-    """The schedule of pretraining."""
-
-    schedule: Annotated[Literal["constant", "cosine"], OmittedAt("constant")] = "constant"
-    """How the learning rate goes on after the warm-up."""
-    warmup: Annotated[float, Field(ge=0, lt=1), OmittedAt(0)] = 0.0
-    """The share of the epochs over which the rate first rises from zero."""
-
-    @property
-    def scheduled(self) -> bool:
-        return self.schedule != "constant" or self.warmup > 0
-
-    def rate(self, epoch: float) -> float:
-        progress = epoch / self.epochs
-        if progress < self.warmup:
-            return self.lr * progress / self.warmup
-        since = (progress - self.warmup) / (1 - self.warmup)
-        return self.lr * (1 + math.cos(math.pi * since)) / 2 if self.schedule == "cosine" else self.lr
-
-
-class FinetuneSettings(SupervisedSettings):
-    """The schedule of fine-tuning."""
-
-    lr: Positive = 1e-3
-    batch: StatisticsBatch = 4
-    epochs: Epochs = 20
-    patience: Count | None = 10
-    decay: Annotated[float, Field(gt=0, le=1)] = 0.9
-    """The learning rate is multiplied by this after every `decay_epochs` epochs."""
-    decay_epochs: Count = 2
-    """The epochs between two decays."""
-    checkpoint: Checkpoint = None
-    """A safetensors file with the weights to start from, in place of pretraining. Its head is ignored."""
-    from_scratch: bool = False
-    """Whether pretraining is left out, so that fine-tuning starts from the network as it is made."""
-
-    @property
-    def scheduled(self) -> bool:
-        return True
-
-    def rate(self, epoch: float) -> float:
-        return self.lr * self.decay ** int(epoch // self.decay_epochs)

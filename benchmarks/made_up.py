@@ -50,7 +50,7 @@ def made_up_study(
         validation_rows=[],
         validation_labels=[],
     )
-    masks = domains(test.devices, "a")
+    masks = domains(test.devices, "a", {})
     with workspace.held("table1", print):
         store.dataset("d").mkdir(parents=True)
         test.save(store.dataset("d"))

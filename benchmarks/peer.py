@@ -5,6 +5,7 @@ Features are already on the device, and there is no validation, checkpoint or tr
 
 import copy
 import itertools
+import random
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +15,10 @@ import torch
 from ray import tune
 from torch import Tensor, nn
 from torch.nn import functional
+from torchaudio import transforms
 
+from asc.augment.base import Batch
+from asc.augment.mixstyle import FreqMixStyle
 from asc.engine.hardware import fastest_precision
 from asc.models.building import Blueprint
 from asc.settings import FeatureSettings
@@ -64,6 +68,30 @@ def supervised(work: Work, x: Tensor, y: Tensor, wrap: Wrap) -> Callable[[], Non
     def step() -> None:
         index = torch.randint(CLIPS, (work.batch,), device=x.device)
         descend(optimiser, loss(x[index], y[index]))
+
+    return step
+
+
+def task_1_baseline(work: Work, x: Tensor, y: Tensor, wrap: Wrap) -> Callable[[], None]:
+    """Trains as DCASE's Task 1 baseline does, which resamples and transforms each batch of waveforms."""
+    waveforms = 0.05 * torch.randn(CLIPS, 1, 44_100, device=x.device)
+    front_end = nn.Sequential(
+        transforms.Resample(44_100, 32_000),
+        transforms.MelSpectrogram(32_000, n_fft=4_096, win_length=3_072, hop_length=500, n_mels=256),
+        transforms.FrequencyMasking(48, iid_masks=True),
+    ).to(x.device)
+    model = Blueprint({"name": work.model}).build(FeatureSettings(), 10).to(x.device)
+    optimiser = torch.optim.AdamW(model.parameters(), 5e-3, weight_decay=1e-4)
+    loss = wrap(lambda clips, labels: functional.cross_entropy(model(clips), labels))
+
+    def step() -> None:
+        index = torch.randint(CLIPS, (work.batch,), device=x.device)
+        clips = (front_end(waveforms[index].roll(random.randint(-4_410, 4_410), -1)) + 1e-5).log()
+        if random.random() < 0.4:
+            share = torch.distributions.Beta(0.3, 0.3).sample((work.batch,)).to(x.device)
+            partner = torch.randperm(work.batch, device=x.device)
+            clips = FreqMixStyle.apply(Batch(clips), share.new_ones((), dtype=torch.bool), partner, share).x
+        descend(optimiser, loss(clips, y[index]))
 
     return step
 
@@ -120,7 +148,7 @@ def train(config: dict[str, Any]) -> dict[str, float]:
         return torch.compile(cast(loss), mode="reduce-overhead" if config["gpu"] else None)
 
     x, y = torch.randn(CLIPS, 1, 64, work.frames, device=device), torch.randint(10, (CLIPS,), device=device)
-    step = (adversarial if "ADA" in work.method else supervised)(work, x, y, wrap)
+    step = {"pretrain": supervised, "task 1": task_1_baseline}.get(work.method, adversarial)(work, x, y, wrap)
 
     def cycle() -> None:
         for _ in range(CYCLE if config["gpu"] or "ADA" in work.method else 1):

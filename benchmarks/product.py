@@ -6,13 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from sweeps.commands.run import checked_datasets
-from sweeps.config.grid import load_study
-from sweeps.data.datasets import Corpora
-from sweeps.progress import Display
 from sweeps.records.study import StudyRecord
-from sweeps.search.searching import every_template
-from sweeps.workspace import Workspace
 from trainables.store.folders import StageRecord, Store
 
 # Generated clips are short, so a small hop gives the papers' 64 bands × this many frames.
@@ -35,14 +29,6 @@ def run(study: str, out: Path, seeds: int, settings: Sequence[str]) -> float:
     clock = time.perf_counter()
     command("run", study, out, seeds, settings)
     return time.perf_counter() - clock
-
-
-def prepare(study: str, out: Path, settings: Sequence[str]) -> None:
-    """Generate its audio and extract its features."""
-    loaded, workspace, display = load_study(study, 1, settings), Workspace.at(out), Display(quiet=True)
-    with workspace.held(study, print):
-        datasets = checked_datasets(loaded, Corpora.of(loaded, None, None, workspace), workspace, display)
-        datasets.prepare(every_template(loaded, datasets.keys_of))
 
 
 def stages_of(out: Path, study: str) -> list[StageRecord]:

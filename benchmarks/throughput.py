@@ -15,8 +15,9 @@ import joblib
 import numpy as np
 import torch
 
+import sweeps
 from benchmarks.peer import Rate, Work, measure
-from benchmarks.product import PAPER_SHAPE, prepare, run, stages_of
+from benchmarks.product import PAPER_SHAPE, run, stages_of
 from sweeps.environment import environment
 from sweeps.execution.connection import connected
 from sweeps.records.study import StudyRecord
@@ -30,6 +31,7 @@ WORKS = {
     "cp-resnet-16": Work("cp-resnet", "pretrain", 16, 500),
     "cp-resnet-4": Work("cp-resnet", "pretrain", 4, 500),
     "se-trans": Work("se-trans", "pretrain", 16, 500),
+    "cp-mobile": Work("cp-mobile", "task 1", 256, 65),
 }
 PEER_SECONDS = 15
 
@@ -41,12 +43,15 @@ class Product(NamedTuple):
     peak_gpu_bytes: int
 
 
-def product(work: Work, out: Path, gpu: bool) -> Product:
+def study_of(work: Work, gpu: bool) -> tuple[str, int, list[str]]:
+    """Returns the study that does this work, its epochs and its settings. On a CPU it takes about a minute."""
+    if work.method == "task 1":
+        clips, epochs = (695, 20) if gpu else (100, 8)
+        synthetic = f"synthetic={{classes: 10, source_clips: {clips}, target_clips: 1, test_clips: 1}}"
+        return "dcase-task1", epochs, [synthetic, "data.fraction=1", f"pretrain={{epochs: {epochs}, warmup_steps: 10}}"]
     adapts, light = work.method != "pretrain", work.model == "kaggle"
-    # On a GPU, Table 1's 5,024 clips. On a CPU, what takes about a minute.
-    seeds, clips, epochs = (
-        (20, 558, 30 if light else 4) if gpu else (joblib.cpu_count(), *((23, 12) if light else (4, 5)))
-    )
+    # On a GPU, these are Table 1's 5,024 clips.
+    clips, epochs = (558, 30 if light else 4) if gpu else (23, 12) if light else (4, 5)
     settings = [
         f"grid={{adaptation: [{work.method if adapts else 'none'}]}}",
         f"synthetic={{classes: 10, source_clips: {clips}, target_clips: 2, test_clips: 1}}",
@@ -55,10 +60,14 @@ def product(work: Work, out: Path, gpu: bool) -> Product:
         f"pretrain={{epochs: {1 if adapts else epochs}, batch: {work.batch}, patience: none}}",
         *([f"adapt={{epochs: {epochs}, warmup: 0}}"] if adapts else []),
     ]
-    prepare("table1", out, settings)
-    seconds = run("table1", out, seeds, settings)
+    return "table1", epochs, settings
 
-    store, record = Store(out / "store"), StudyRecord.load(out / "table1")
+
+def product(work: Work, out: Path, gpu: bool) -> Product:
+    (study, epochs, settings), seeds = study_of(work, gpu), 20 if gpu else joblib.cpu_count()
+    sweeps.prepare(study, out=out, overrides=settings, quiet=True)
+    seconds = run(study, out, seeds, settings)
+    store, record = Store(out / "store"), StudyRecord.load(out / study)
     assert record
     iterations = len(TrainingIndex.load(store.dataset(record.cells[0].dataset)).source_labels) // work.batch
     ends = np.array(
@@ -69,7 +78,7 @@ def product(work: Work, out: Path, gpu: bool) -> Product:
     if start >= stop:
         raise SystemExit("The seeds did not all train at once, so there is no steady stretch to measure.")
     epochs_done = sum(np.diff(np.interp([start, stop], own, np.arange(epochs)))[0] for own in ends)
-    peak = max(stage.peak_gpu_bytes or 0 for stage in stages_of(out, "table1"))
+    peak = max(stage.peak_gpu_bytes or 0 for stage in stages_of(out, study))
     return Product(float(epochs_done * iterations / (stop - start)), seeds * epochs * iterations, seconds, peak)
 
 
@@ -96,7 +105,7 @@ def main() -> None:
         # Everyone starts with nothing compiled.
         with tempfile.TemporaryDirectory() as folder, environment({"TORCHINDUCTOR_CACHE_DIR": f"{folder}/compiled"}):
             ours = product(WORKS[name], Path(folder) / "runs", gpu)
-            memory = f", {ours.peak_gpu_bytes / 1e9:.1f} GB of GPU memory" * gpu
+            memory = f", {ours.peak_gpu_bytes / 1e9:.1f} GB of GPU memory" if gpu else ""
             print(
                 f"{name}: {ours.steady:,.2f} steps/s steady; {ours.steps:,} steps in {ours.seconds:.0f} s whole{memory}"
             )

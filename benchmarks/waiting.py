@@ -1,12 +1,13 @@
 """A trainable whose stages wait instead of training."""
 
 import os
+import sys
 import time
 from pathlib import Path
 
 from trainables.pack import PackTrial
-from trainables.specs import Headway, Pack, Work
 from trainables.store.folders import RECORD, StageRecord, Store
+from trainables.work import Headway, Pack, Work
 
 
 def waiting_trial(seconds: dict[str, float], processes: int) -> type[PackTrial]:
@@ -36,6 +37,7 @@ def waiting_trial(seconds: dict[str, float], processes: int) -> type[PackTrial]:
                 )
                 with store.building(store.stage(member.key)) as draft:
                     (draft / RECORD).write_text(record.model_dump_json())
-                yield Headway({member.key: pack.spec.epochs})
+                # Asking the spec for its epochs would load torch, for which 64 workers lack the memory.
+                yield Headway({member.key: sys.maxsize})
 
     return WaitingTrial

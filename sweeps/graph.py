@@ -1,12 +1,13 @@
 """The stage graph. A stage is named by its content, so equal work is one stage, within a study and across studies."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from analysis.results.design import LEAKING, ORACLE, PARALLEL, PHASE, TEST_AUDIO, Cell, Design
+from analysis.results.design import BEYOND_LIMITS, LEAKING, ORACLE, PARALLEL, PHASE, TEST_AUDIO, Cell, Design
 from asc.digest import digest
 from asc.evaluation.rules import SelectionRule
 from asc.plugins import Choice
@@ -15,7 +16,13 @@ from sweeps.config.combination import Combination
 from sweeps.config.study import Study
 from sweeps.recipes.base import Config, Context, DataRequest, Link
 from trainables.keys import key_content
-from trainables.specs import AdaptSpec, BaseSpec, EvaluateSpec, Spec, ValidateSpec
+from trainables.specs import AdaptSpec, BaseSpec, EvaluateSpec, PretrainSpec, ScoringSpec, Spec, ValidateSpec
+
+if TYPE_CHECKING:
+    from asc.models.size import Cost
+
+USUAL_CLASSES = 10
+"""The number of classes that is assumed of a corpus that is not at hand."""
 
 
 class DataKeys(BaseModel):
@@ -29,8 +36,10 @@ class DataKeys(BaseModel):
     oracle: str = ""
     pairs: str = ""
     """It is empty if no training clips are parallel."""
+    devices: str = ""
     leaks: bool = False
     """Whether test clips share a location or a recording with training."""
+    classes: int = USUAL_CLASSES
 
 
 KeysOf = Callable[[DataRequest], DataKeys]
@@ -44,7 +53,10 @@ class Template:
     spec: Spec
     request: DataRequest
     dataset: str
+    classes: int
     parent: "Template | None"
+    teacher: "Template | None" = None
+    """The teach stage whose first seeds every seed of this one distils."""
 
     def key(self, seed: int) -> str:
         # The id already covers the parent's id, and a parent has its child's seed.
@@ -52,6 +64,31 @@ class Template:
 
     def stage(self, seed: int) -> "Stage":
         return Stage(self.key(seed), seed, self.parent.key(seed) if self.parent else None, self)
+
+    @property
+    def lineage(self) -> "list[Template]":
+        """Its ancestors, the earliest first, and then itself."""
+        return [*(self.parent.lineage if self.parent else ()), self]
+
+    @cached_property
+    def teacher_stages(self) -> "list[Stage]":
+        """Every stage of the teacher that it needs, each after its parent."""
+        if not (self.teacher and isinstance(self.spec, PretrainSpec) and self.spec.distill):
+            return []
+        return [template.stage(seed) for template in self.teacher.lineage for seed in range(self.spec.distill.seeds)]
+
+    @cached_property
+    def teacher_keys(self) -> list[str]:
+        return [stage.key for stage in self.teacher_stages if stage.template is self.teacher]
+
+    @property
+    def cost(self) -> "Cost":
+        """What its network costs, with the weights in the format that it scores them in."""
+        from asc.models.size import network_cost
+
+        spec = self.spec
+        weights = spec.weights if isinstance(spec, ScoringSpec) else "fp32"
+        return network_cost(spec.blueprint, spec.features, self.classes, weights)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +99,11 @@ class Stage:
     seed: int
     parent: str | None
     template: Template
+
+    @property
+    def needs(self) -> list[str]:
+        """The keys of the stages that must end before it can start."""
+        return [*filter(None, [self.parent]), *self.template.teacher_keys]
 
 
 @dataclass(frozen=True)
@@ -86,17 +128,24 @@ class Graph:
         """Each template's stages, in the order of the seeds."""
         return {name: [template.key(seed) for seed in self.design.seeds] for name, template in self.templates.items()}
 
+    @cached_property
+    def teacher_stages(self) -> list[Stage]:
+        """The stages that only students need: the teachers' logits, and any seeds that the study itself lacks."""
+        needed = {stage.key: stage for template in self.templates.values() for stage in template.teacher_stages}
+        return [stage for stage in needed.values() if stage.key not in self.keys.get(stage.template.id, ())]
+
     def stages(self) -> list[Stage]:
-        return [
+        of_cells = [
             Stage(self.keys[name][at], seed, self.keys[template.parent.id][at] if template.parent else None, template)
             for name, template in self.templates.items()
             for at, seed in enumerate(self.design.seeds)
         ]
+        return [*of_cells, *self.teacher_stages]
 
 
 def build_graph(study: Study, keys_of: KeysOf, auto_precision: Precision) -> Graph:
     cells: dict[str, Cell] = {}
-    configs, chains = [], []
+    configs, chains, limits = [], [], study.header.limits
     selecting = {_training_id(cell.config) for cell in study.combinations if cell.config.selects}
     for combination in study.combinations:
         config = combination.config
@@ -104,7 +153,8 @@ def build_graph(study: Study, keys_of: KeysOf, auto_precision: Precision) -> Gra
         for phase, links in config.chains(context).items():
             chain = chain_of(links, keys_of)
             if chain[-1].id not in cells:
-                cells[chain[-1].id] = _cell(combination, _caveats(links, keys_of))
+                beyond = [BEYOND_LIMITS] if limits and limits.exceeded_by(chain[-1].cost) else []
+                cells[chain[-1].id] = _cell(combination, [*_caveats(links, keys_of), *beyond])
                 configs.append(config)
                 chains.append(chain)
             cells[chain[-1].id].aliases.append(combination.axes | ({PHASE: phase} if phase else {}))
@@ -127,8 +177,8 @@ def candidate_chain(
     config: Config, objective: Choice[SelectionRule], context: Context, keys_of: KeysOf
 ) -> list[Template]:
     """Returns the trainings of a cell's last phase, and then a score on validation clips in place of the evaluation."""
-    *trainings, evaluation = list(config.chains(context).values())[-1]
-    shared = {name: getattr(evaluation.spec, name) for name in BaseSpec.model_fields}
+    *trainings, evaluation = list(config.chains(replace(context, validates=True)).values())[-1]
+    shared = {name: getattr(evaluation.spec, name) for name in (*BaseSpec.model_fields, "weights")}
     scoring = ValidateSpec(**shared, objective=objective.name, rule_settings=objective.values, rule_code=objective.code)
     return chain_of([*trainings, Link(scoring, evaluation.data)], keys_of)
 
@@ -138,9 +188,9 @@ def templates_of(stages: Iterable[Stage]) -> list[Template]:
     return list({stage.template.id: stage.template for stage in stages}.values())
 
 
-def unchecked_keys(request: DataRequest) -> DataKeys:
+def unchecked_keys(request: DataRequest, classes: int = USUAL_CLASSES) -> DataKeys:
     """Returns stand-ins for data that is not at hand. Equal requests still share their stages."""
-    return DataKeys(dataset=request.id, source=request.id, target=request.id, test=request.id)
+    return DataKeys(dataset=request.id, source=request.id, target=request.id, test=request.id, classes=classes)
 
 
 def _training_id(config: Config) -> str:
@@ -162,12 +212,13 @@ def chain_of(links: Sequence[Link], keys_of: KeysOf) -> list[Template]:
     for link in links:
         spec, data, parent = link.spec, keys_of(link.data), chain[-1] if chain else None
         read = [getattr(data, part) for part in spec.reads]
-        name = digest(spec.version, key_content(spec), read, parent and parent.id)
-        chain.append(Template(name, spec, link.data, data.dataset, parent))
+        teacher = chain_of(link.teacher, keys_of)[-1] if link.teacher else None
+        name = digest(spec.version, key_content(spec), read, parent and parent.id, *([teacher.id] if teacher else []))
+        chain.append(Template(name, spec, link.data, data.dataset, data.classes, parent, teacher))
     return chain
 
 
-def _cell(combination: Combination, caveats: Iterator[str]) -> Cell:
+def _cell(combination: Combination, caveats: list[str]) -> Cell:
     cell = combination.config.describe()
     cell.caveats, cell.name = list(dict.fromkeys([*caveats, *combination.caveats])), combination.name or cell.name
     cell.hidden = [*(() if combination.name else cell.hidden), *combination.hidden]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from asc.plugins import Choice, Values
-from trainables.specs import AdaptSpec, FinetuneSpec, PretrainSpec, ScoringSpec, Spec
+from trainables.specs import AdaptSpec, FinetuneSpec, LabelledSpec, ScoringSpec, Spec
 
 FILLERS: dict[str, Values] = {
     "model": {"width": 1.0, "hidden": 256, "dropout": 0.25, "pool": 3},
@@ -37,7 +37,7 @@ def _plugin_sections(spec: Spec) -> dict[str, list[Choice[Any]]]:
     """Returns the fields of a spec that hold plug-ins' settings, each with those plug-ins."""
     sections: dict[str, list[Choice[Any]]] = {"model": [spec.blueprint.network, spec.blueprint.norm]}
     match spec:
-        case PretrainSpec():
+        case LabelledSpec():
             sections["augment"] = [*spec.augmentations]
         case AdaptSpec():
             sections["adapt"] = [spec.method]

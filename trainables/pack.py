@@ -15,7 +15,7 @@ from trainables.crashes import crash_log
 from trainables.failures import failure_text
 from trainables.node import UnfitNode, node_problems
 from trainables.originals import receive_originals
-from trainables.specs import Pack, Work
+from trainables.work import Pack, Work
 from trainables.worker import tune_process
 
 REPORT_SECONDS = 2.0

@@ -3,10 +3,9 @@
 A spec is plain JSON. It names each plug-in with its settings, and a user's code and files by their content.
 """
 
-from collections.abc import Generator, Mapping, Set
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from asc.augment.registry import AUGMENTATIONS, CUSTOM_AUGMENTATIONS
 from asc.evaluation.registry import RULES
@@ -16,35 +15,24 @@ from asc.methods.semi_supervised.registry import SEMI_SUPERVISED
 from asc.models.building import Blueprint
 from asc.normalization.treatment import Treatment
 from asc.plugins import Choice, Values
+from asc.schedules import Distillation, FinetuneSettings, PretrainSettings
 from asc.schema import OmittedAt, Settings
-from asc.settings import Acceleration, FeatureSettings, FinetuneSettings, Precision, PretrainSettings, Schedule
+from asc.settings import FeatureSettings, Precision, Schedule, WeightFormat
 
 if TYPE_CHECKING:
     from asc.augment.base import AugmentationSettings
     from asc.methods.adaptation.base import AdaptationMethod
     from asc.methods.semi_supervised.base import SemiSupervisedMethod
 
-Kind = Literal["pretrain", "adapt", "finetune", "pseudolabel", "validate", "evaluate"]
-TRAININGS: tuple[Kind, ...] = ("pretrain", "adapt", "finetune")
-Part = Literal["source", "target", "test", "held_out", "oracle", "pairs"]
-"""A part of a dataset. `held_out` is the targets' validation audio, `oracle` its labels, `pairs` what is parallel."""
+Kind = Literal["pretrain", "adapt", "finetune", "specialize", "pseudolabel", "teach", "validate", "evaluate"]
+TRAININGS: tuple[Kind, ...] = ("pretrain", "adapt", "finetune", "specialize")
+Part = Literal["source", "target", "test", "held_out", "oracle", "pairs", "devices"]
+"""A part of a dataset. `held_out` is the targets' validation audio and `oracle` its labels. `pairs` says which clips
+are parallel, and `devices` which device each labelled clip is of."""
 CodeKey = Annotated[str | None, OmittedAt(None)]
 """The key of the source of a user's class, or None for a class of ours."""
 OptionalValues = Annotated[Values, OmittedAt({}), Field(default_factory=dict)]
 LAST_EPOCH, WITHOUT_UNLABELLED = "last", "labelled-only"
-
-
-class Headway(NamedTuple):
-    epochs: dict[str, int]
-    """The epochs that each seed has behind it, by its key."""
-    notices: Set[str] = frozenset()
-    """What the user should be told, once, about how the work runs."""
-    latest: Mapping[str, Mapping[str, float]] = {}
-    """The latest value of each of a seed's metrics, by its key."""
-
-
-Work = Generator[Headway, None, None]
-"""A pack at work. Closing it checkpoints the seeds."""
 
 
 class BaseSpec(Settings):
@@ -107,9 +95,9 @@ class BaseSpec(Settings):
         return (*parts, "pairs") if self.treatment.corrects_spectrum else parts
 
 
-class PretrainSpec(BaseSpec):
-    version: ClassVar[int] = 1
-    kind: Literal["pretrain"] = "pretrain"
+class LabelledSpec(BaseSpec):
+    """A training on the labelled clips, with any augmentations."""
+
     precision: Precision
     pretrain: PretrainSettings
     augment: OptionalValues
@@ -144,6 +132,40 @@ class PretrainSpec(BaseSpec):
 
     def shortened(self, epochs: int, batch: int | None = None) -> Self:
         return self.model_copy(update={"pretrain": self.pretrain.shortened(epochs, batch)})
+
+
+class PretrainSpec(LabelledSpec):
+    version: ClassVar[int] = 1
+    kind: Literal["pretrain"] = "pretrain"
+    distill: Annotated[Distillation | None, OmittedAt(None)] = None
+
+    def shortened(self, epochs: int, batch: int | None = None) -> Self:
+        # A trial has no teachers to wait for, and their logits cost a step nothing.
+        return super().shortened(epochs, batch).model_copy(update={"distill": None})
+
+
+class SpecializeSpec(LabelledSpec):
+    """Fine-tunes a copy of the network on each device's clips."""
+
+    kind: Literal["specialize"] = "specialize"
+
+    @property
+    def reads(self) -> tuple[Part, ...]:
+        return *super().reads, "devices"
+
+    @property
+    def starts_from(self) -> Kind:
+        return "pretrain"
+
+
+class TeachSpec(BaseSpec):
+    """Stores a network's logits for the labelled training clips, for its students."""
+
+    kind: Literal["teach"] = "teach"
+
+    @property
+    def reads(self) -> tuple[Part, ...]:
+        return "source", "devices"
 
 
 class AdaptSpec(BaseSpec):
@@ -261,6 +283,7 @@ class ScoringSpec(BaseSpec):
 
     rule_settings: OptionalValues
     rule_code: CodeKey = None
+    weights: WeightFormat = "fp32"
 
     @property
     def rule(self) -> Choice[SelectionRule] | None:
@@ -311,31 +334,13 @@ class EvaluateSpec(ScoringSpec):
 
 
 Spec = Annotated[
-    PretrainSpec | AdaptSpec | FinetuneSpec | PseudoLabelSpec | ValidateSpec | EvaluateSpec, Field(discriminator="kind")
+    PretrainSpec
+    | AdaptSpec
+    | FinetuneSpec
+    | SpecializeSpec
+    | PseudoLabelSpec
+    | TeachSpec
+    | ValidateSpec
+    | EvaluateSpec,
+    Field(discriminator="kind"),
 ]
-
-
-class Member(BaseModel):
-    """One seed of a spec."""
-
-    key: str
-    seed: int
-    parent: str | None
-
-
-class Pack(BaseModel):
-    """The work of one Tune trial."""
-
-    store: str
-    dataset: str
-    spec: Spec
-    members: list[Member]
-    threads: int
-    gpus: float = 0
-    """The trial's share of one GPU, or 0 on a CPU."""
-    accelerations: tuple[Acceleration, ...] = ("eager",)
-    """The ways in which its steps may run, the fastest first."""
-    checkpoint_seconds: float = 1e9
-    marker: str = ""
-    versions: dict[str, str] = {}
-    """The marker and the versions are what a worker's `node_problems` checks."""

@@ -3,11 +3,12 @@
 import torch
 
 from asc.digest import digest
-from trainables.specs import Member, Pack, Spec
+from trainables.specs import Spec
 from trainables.stages.dispatch import work_on
 from trainables.store.folders import Store
 from trainables.store.indices import EvaluationIndex, TrainingIndex
 from trainables.store.scratch import Indices, write_dataset
+from trainables.work import Member, Pack
 
 # With ADA's usual cycle, the fifth step is the first to update the extractor.
 STEPS = 5
@@ -50,5 +51,6 @@ def _indices(features: str, classes: int, labelled: int, unlabelled: int) -> Ind
         test_rows=tested,
         copy_rows=rows(labelled),
         pairs=[(0, 1)],
+        device_places={"a": list(range(labelled))},
     )
     return training, EvaluationIndex(rows=tested, labels=labels(6), names=[], groups=[], held_out_labels=labels(4))

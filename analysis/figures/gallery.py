@@ -12,6 +12,7 @@ from analysis.figures.rows import differences_figure, seeds_figure
 from analysis.figures.search import budget_figure, heat_map
 from analysis.figures.strategies import strategies_figure
 from analysis.figures.style import paper_style
+from analysis.figures.trade_offs import cost_figure, shares_figure
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def draw_all(analysis: Analysis) -> dict[str, Picture]:
 
 def figures(analysis: Analysis) -> Iterator[tuple[str, Figure | None]]:
     yield "figure2", strategies_figure(analysis)
+    yield "shares", shares_figure(analysis)
     yield "seeds", seeds_figure(analysis)
     against, title = analysis.against_baseline, f"Difference in {analysis.measure}"
     tests = [against[at] for at in analysis.row_order if at in against]
@@ -44,6 +46,7 @@ def figures(analysis: Analysis) -> Iterator[tuple[str, Figure | None]]:
     labels = [f"{effect.cell} vs {effect.against.partition('=')[2]}" for effect in analysis.effects]
     yield "effects", differences_figure(analysis, analysis.effects, labels, title)
     if analysis.evidence:
+        yield "cost", cost_figure(analysis, analysis.evidence)
         yield "confusion", confusion_figure(analysis, analysis.evidence)
         yield "spectra", spectra_figure(analysis, analysis.evidence)
         if search := analysis.evidence.search:

@@ -2,6 +2,8 @@
 
 FIGURES = (
     "figure2",
+    "shares",
+    "cost",
     "seeds",
     "differences",
     "effects",

@@ -5,6 +5,7 @@ import base64
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from analysis.analyse import Analysis
+from analysis.dcase_task1 import baseline_tables
 from analysis.figures.diagnostics import CURVES
 from analysis.figures.gallery import Picture
 from analysis.findings import findings
@@ -30,7 +31,7 @@ def render_report(analysis: Analysis, table: Table, pictures: dict[str, Picture]
         main_table=table,
         pictures=pictures,
         curves=[name for name in CURVES if name in pictures],
-        paper=list(paper_tables(analysis)),
+        paper=[*paper_tables(analysis), *baseline_tables(analysis)],
         families=details.tests_by_family(analysis),
         seeds_needed=details.seeds_table(analysis),
         breakdowns=breakdowns,

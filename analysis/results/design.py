@@ -22,17 +22,30 @@ PHASE, PHASES = "phase", ("finetuned", "pseudo_labelled")
 LABELLED_ONLY = "labelled_only"
 EVERY_PHASE = (PHASES[0], LABELLED_ONLY, PHASES[1])
 TEST_AUDIO, ORACLE, PARALLEL, LEAKING = "test audio", "oracle", "parallel clips", "leaking split"
+BEYOND_LIMITS = "beyond the limits"
 LEGEND = {
     TEST_AUDIO: "it learns from the audio that it is tested on",
     ORACLE: "chosen with target labels, which a user would not have",
     PARALLEL: "it uses sounds that several devices recorded at once",
     LEAKING: "clips of one recording or location lie in both training and test, which inflates the score",
+    BEYOND_LIMITS: "its network costs more than the study's limits allow",
 }
+POOLS = ("all", "real", "seen", "unseen")
+"""The groups of devices that the supervised recipe scores."""
 FIELD_UNITS = ("frames", "bands", "seconds")
 PARALLEL_KEPT = "Training keeps source clips that are parallel to target clips."
 # The axes that cannot have changed a stage of this kind, by the start of their names.
 LATER_AXES = {
-    "pretrain": ("adapt.", "selection", "finetune.", "semi_supervised", "control", "pseudo_label.", "consistency."),
+    "pretrain": (
+        "adapt.",
+        "selection",
+        "finetune.",
+        "semi_supervised",
+        "control",
+        "pseudo_label.",
+        "consistency.",
+        "weights",
+    ),
     "adapt": ("selection",),
 }
 

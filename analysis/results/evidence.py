@@ -1,7 +1,7 @@
 """What a study's store holds beyond the scores. Large parts are loaded a cell at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +21,12 @@ class EvaluationSet:
     """Recording locations."""
     training_clips: dict[str, int]
     parallel_kept: int
+    pools: dict[str, list[str]] = field(default_factory=dict)
+    """The groups of devices that are scored together, if they are not the source and the targets."""
 
     def mask(self, domain: str) -> NDArray[np.bool_]:
+        if domain in self.pools:
+            return np.isin(self.devices, self.pools[domain])
         selected: NDArray[np.bool_] = self.devices == (self.source if domain in ("source", "target") else domain)
         return ~selected if domain == "target" else selected
 
@@ -36,11 +40,16 @@ class CellEvidence:
     spectra: NDArray[np.float32]
     """Devices × (before, after the treatment) × bands."""
     parameters: int
+    bytes: int
     macs: int
     epochs: list[int]
     """That a selection rule chose, by seed."""
     pseudo_labels: list[tuple[int, int]]
     """For each seed and round, the clips that got one and those that could have."""
+
+    @property
+    def cost_texts(self) -> list[str]:
+        return [f"{amount:,}" for amount in (self.parameters, self.bytes, self.macs)]
 
 
 @dataclass(frozen=True)

@@ -119,6 +119,7 @@ def _read_runs(table: TextTable, columns: Columns) -> Results:
     design = Design(name=table.name, seeds=seeds, cells=cells)
     if is_ours:
         design = design_of(table.name, seeds, _own_rows(table, cells, cell_of_row)) or design
+        design.metric = "macro_accuracy" if domains[0] == ONLY_DOMAIN and "macro_accuracy" in metrics else design.metric
     parallel = {
         at for at, cell in enumerate(cells) if PARALLEL in cell.caveats and PARALLEL not in design.cells[at].caveats
     }

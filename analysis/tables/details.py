@@ -96,16 +96,18 @@ def device_tables(analysis: Analysis) -> Iterator[tuple[str, Table]]:
     results = analysis.results
     if len(results.domains) < 3:
         return
-    if analysis.evidence and analysis.evidence.cells:
-        results = _with_device_groups(results, next(iter(analysis.evidence.cells.values())).test_set)
-    for metric, title, digits in (("accuracy", "Accuracy", analysis.digits), ("log_loss", "Log loss", 2)):
+    test_set = next((cell.test_set for cell in analysis.evidence.cells.values()), None) if analysis.evidence else None
+    if test_set and not test_set.pools:
+        results = _with_device_groups(results, test_set)
+    accuracy = "macro_accuracy" if test_set and test_set.pools else "accuracy"
+    for metric, digits in ((accuracy, analysis.digits), ("log_loss", 2)):
         if metric in results.scores.columns:
             arms = [results.arms(domain, metric) for domain in results.domains]
             rows = [
                 [analysis.arms[at].label, *(mean_and_sd(own[at], digits) for own in arms)] for at in analysis.row_order
             ]
             yield (
-                f"{title} by device",
+                f"{metric.replace('_', ' ').capitalize()} by device",
                 Table(["Cell", *results.domains], rows, "Mean (sample standard deviation) over seeds."),
             )
 
@@ -151,12 +153,14 @@ def size_table(analysis: Analysis, evidence: Evidence) -> Table | None:
             if has_field(derived_columns)
             else (DASH, DASH)
         )
-        sizes.setdefault((f"{cell.parameters:,}", f"{cell.macs:,}", *field), []).append(analysis.arms[at].label)
-    width = 5 if any(has_field(cell.derived_columns) for cell in analysis.design.cells) else 3
+        sizes.setdefault((*cell.cost_texts, *field), []).append(analysis.arms[at].label)
+    width = 6 if any(has_field(cell.derived_columns) for cell in analysis.design.cells) else 4
     rows = [["every cell" if len(sizes) == 1 else "; ".join(labels), *size][:width] for size, labels in sizes.items()]
-    caption = "The network used at inference. MACs are those of its convolutions and linear layers."
+    caption = "The network used at inference. MACs are those of its convolutions, linear layers and batch norms."
     return (
-        Table(["Cells", "Parameters", "MACs per clip", "ρ", "Receptive field"][:width], rows, caption) if rows else None
+        Table(["Cells", "Parameters", "Bytes", "MACs per clip", "ρ", "Receptive field"][:width], rows, caption)
+        if rows
+        else None
     )
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from analysis.analyse import ONLY_COLUMN, Analysis
 from analysis.findings import difference
-from analysis.results.design import EVERY_PHASE, LABELLED_ONLY, PHASE, PHASES, describe_field, has_field
+from analysis.results.design import EVERY_PHASE, LABELLED_ONLY, ORACLE, PHASE, PHASES, POOLS, describe_field, has_field
 from analysis.results.scores import Arm
 from analysis.results.search import WINNER
 from analysis.stats.best import MAX_CELLS
@@ -18,11 +18,7 @@ INCOMPLETE, DIVERGED = "†", "‡"
 
 def main_table(analysis: Analysis) -> Table:
     results = analysis.results
-    domains = (
-        ["source", analysis.domain]
-        if "source" in results.domains and analysis.domain != "source"
-        else [analysis.domain]
-    )
+    domains = _shown_domains(analysis)
     arms = {domain: results.arms(domain, analysis.metric) for domain in domains}
     headings, rows_of = _layout(analysis)
     names = list(dict.fromkeys(name for at in analysis.row_order for name in rows_of[at]))
@@ -38,7 +34,20 @@ def main_table(analysis: Analysis) -> Table:
                 rows[position][-1] = _entry(arms[domain][at], bool(results.failed.get(at)), analysis.digits)
                 if domain == analysis.domain and at in analysis.best[column].bold:
                     bold.add((position, len(header) - 1))
+    if domains[0] == POOLS[0] and analysis.evidence:
+        header += ["Parameters", "Bytes", "MACs"]
+        evidence = {place[rows_of[at][0]]: cell for at, cell in analysis.evidence.cells.items()}
+        for position, row in enumerate(rows):
+            row += evidence[position].cost_texts if position in evidence else [DASH] * 3
     return Table(header, rows, _caption(analysis, bool(bold)), len(headings), bold)
+
+
+def _shown_domains(analysis: Analysis) -> list[str]:
+    """Returns the domain that is tested, with the source before it or with the other pools of devices after it."""
+    known = analysis.results.domains
+    if analysis.domain == POOLS[0]:
+        return [pool for pool in POOLS if pool in known]
+    return ["source", analysis.domain] if "source" in known and analysis.domain != "source" else [analysis.domain]
 
 
 def _layout(analysis: Analysis) -> tuple[list[str], dict[int, list[tuple[str, ...]]]]:
@@ -53,6 +62,8 @@ def _layout(analysis: Analysis) -> tuple[list[str], dict[int, list[tuple[str, ..
     elif methods := [cell.method for cell in cells if cell.method]:
         for heading, phase in (("Pretraining", "pretrain"), ("Adaptation", "adapt"), ("Inference", "normalization")):
             words[heading] = [DASH if (name := getattr(method, phase)) == "none" else name for method in methods]
+    elif all(cell.name for cell in cells):
+        words["System"] = [cell.name or DASH for cell in cells]
     elif not extras:
         words["Cell"] = [cell.plain_label for cell in cells]
     words |= {axis: [cell.extras.get(axis, DASH) for cell in cells] for axis in extras}
@@ -110,8 +121,10 @@ def _caption(analysis: Analysis, any_bold: bool) -> str:
         sentences.append("Nothing is bold, since no two complete cells of a column could be tested.")
     if LABELLED_ONLY in analysis.columns:
         sentences.append("The control trains for the second phase's epochs on the labelled clips alone.")
-    if not all(map(analysis.can_lead, range(len(analysis.arms)))):
-        sentences.append("Oracle cells are never bold.")
+    for mark in analysis.cannot_lead:
+        sentences.append(
+            "Oracle cells are never bold." if mark == ORACLE else "Cells beyond the limits are never bold."
+        )
     for final in analysis.families.get(WINNER, {}).values():
         sentences.append(f"The winner against the reference, on fresh seeds: {difference(final, analysis.digits)}.")
     if any(arm.missing for arm in analysis.arms):

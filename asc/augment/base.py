@@ -26,6 +26,8 @@ class Batch(NamedTuple):
     """The labels, as clips × classes probabilities."""
     visible: Tensor | None = None
     """It is false where the network is to hide the features."""
+    taught: Tensor | None = None
+    """A teacher's probabilities, as clips × classes."""
 
 
 class Augmentation(ABC):
@@ -76,6 +78,8 @@ class AugmentationSettings(Plugin):
     tells_devices_apart: ClassVar[bool] = False
     """Whether it reads `pairs` or `other_devices`."""
     needs_parallel_clips: ClassVar[bool] = False
+    disguises_device: ClassVar[bool] = False
+    """Whether it makes a clip sound like another device's. The fine-tuning for one device leaves it out."""
 
     @abstractmethod
     def build(self, training: PretrainingClips) -> Augmentation: ...

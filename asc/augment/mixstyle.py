@@ -31,6 +31,8 @@ class FreqMixStyle(Augmentation):
 
 
 class MixStyleSettings(AugmentationSettings):
+    disguises_device = True
+
     mixstyle: bool = False
     """Freq-MixStyle blends each band's mean and deviation with those of another clip."""
     mixstyle_probability: Probability = 0.8

@@ -20,10 +20,13 @@ class Mixup(Augmentation):
 
     @staticmethod
     def apply(batch: Batch, partner: Tensor, share: Tensor) -> Batch:
-        x, y, visible = batch
+        def blended(tensor: Tensor) -> Tensor:
+            own = share.view(-1, *[1] * (tensor.ndim - 1))
+            return own * tensor + (1 - own) * tensor[partner]
+
+        x, y, visible, taught = batch
         assert y is not None
-        of_clip, of_label = share[:, None, None, None], share[:, None]
-        return Batch(of_clip * x + (1 - of_clip) * x[partner], of_label * y + (1 - of_label) * y[partner], visible)
+        return Batch(blended(x), blended(y), visible, None if taught is None else blended(taught))
 
 
 class MixupSettings(AugmentationSettings):

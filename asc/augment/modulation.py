@@ -51,6 +51,7 @@ class SpectrumModulation(Augmentation):
 
 
 class ModulationSettings(AugmentationSettings):
+    disguises_device = True
     tells_devices_apart = needs_parallel_clips = True
     modulation: bool = False
     """Spectrum modulation adds to a source clip the spectral difference of a random parallel pair."""

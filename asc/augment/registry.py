@@ -15,6 +15,8 @@ AUGMENTATIONS: "Registry[AugmentationSettings]" = Registry(
     bundled={
         "impulse_responses": "responses:ImpulseResponseSettings",
         "modulation": "modulation:ModulationSettings",
+        "shift": "shift:ShiftSettings",
+        "frequency_mask": "frequency_mask:FrequencyMaskSettings",
         "mixstyle": "mixstyle:MixStyleSettings",
         "mixup": "mixup:MixupSettings",
         "specaugment": "specaugment:SpecAugmentSettings",

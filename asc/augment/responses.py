@@ -42,6 +42,7 @@ class ImpulseResponses(Augmentation):
 
 
 class ImpulseResponseSettings(AugmentationSettings):
+    disguises_device = True
     tells_devices_apart = True
     impulse_responses: Annotated[str | None, NamesFile("impulse responses")] = None
     """A folder of microphones' impulse responses, with which source clips are convolved."""

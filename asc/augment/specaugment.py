@@ -37,7 +37,7 @@ class SpecAugment(Augmentation):
             place = torch.arange(batch.x.shape[2 + axis], device=starts.device)
             return ((starts[:, axis, :, None] <= place) & (place < ends[:, axis, :, None])).any(1)
 
-        return Batch(batch.x, batch.y, ~(hidden(0)[:, None, :, None] | hidden(1)[:, None, None, :]))
+        return Batch(batch.x, batch.y, ~(hidden(0)[:, None, :, None] | hidden(1)[:, None, None, :]), batch.taught)
 
 
 class SpecAugmentSettings(AugmentationSettings):

@@ -39,7 +39,7 @@ class ModuleAugmentation(Augmentation):
         x, y = module(batch.x, y=batch.y) if takes_labels else (module(batch.x), batch.y)
         if x.shape != batch.x.shape:
             raise ValueError(f"The augmentation turned clips of shape {tuple(batch.x.shape)} into {tuple(x.shape)}.")
-        return Batch(x, y, batch.visible)
+        return Batch(x, y, *batch[2:])
 
 
 class UserAugmentationSettings(Wrapper, AugmentationSettings):

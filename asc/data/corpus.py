@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3")
-Role = Literal["devices", "scenes", "pretraining"]
-"""What a corpus is for: adaptation between its devices, fine-tuning, or the pretraining before that."""
+Role = Literal["devices", "scenes", "pretraining", "supervised"]
+"""What a corpus is for: adaptation between its devices, fine-tuning, the pretraining before that, or plain training."""
 
 
 @dataclass(frozen=True, slots=True)

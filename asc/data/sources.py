@@ -13,9 +13,10 @@ from asc.data.splits.protocol import Split, clips_of, split_corpus
 from asc.data.splits.recordings import cut_recordings, make_corpus
 from asc.data.splits.scenes import split_pretraining, split_scenes
 from asc.data.splits.splitfile import listed_corpus
+from asc.data.splits.supervised import split_supervised
 from asc.errors import InputError
 from asc.parallel import Progress
-from asc.settings import DataSettings, SceneDataSettings
+from asc.settings import AnyDataSettings, DataSettings, SceneDataSettings, SupervisedDataSettings
 
 
 def is_cas(path: Path) -> bool:
@@ -48,23 +49,25 @@ class Source:
             # Its clips have one length, like those of DCASE, and are not cut.
             self._official = cut_recordings(self.root, self._own(cas.read_cas(self.root, listing)), None, 0)
         else:
-            self._recordings = self._own(read_tree(path) if path.is_dir() else read_manifest(path, role == "devices"))
+            self._recordings = self._own((read_tree if path.is_dir() else read_manifest)(path, role == "devices"))
         self.paths = (
             self._official.paths if self._official else list(dict.fromkeys(one.path for one in self._recordings))
         )
 
-    def corpus(self, settings: DataSettings | SceneDataSettings, seconds: float) -> Corpus:
+    def corpus(self, settings: AnyDataSettings, seconds: float) -> Corpus:
         if self._official:
             return self._official
         if not self.is_cut:
             return listed_corpus(self.root, self._recordings, seconds)
-        if isinstance(settings, DataSettings):
+        if not isinstance(settings, SceneDataSettings):
             return make_corpus(self.root, self._recordings, self.read_lengths(), seconds, settings)
         return cut_recordings(self.root, self._recordings, self.read_lengths(), seconds)
 
-    def split(self, corpus: Corpus, settings: DataSettings | SceneDataSettings) -> Split:
+    def split(self, corpus: Corpus, settings: AnyDataSettings) -> Split:
         if isinstance(settings, DataSettings):
             return split_corpus(corpus, settings)
+        if isinstance(settings, SupervisedDataSettings):
+            return split_supervised(corpus, settings)
         return split_scenes(corpus, settings) if self.role == "scenes" else split_pretraining(corpus, settings.source)
 
     @property

@@ -38,7 +38,7 @@ class ModelCard(Versioned):
     source: str
     moments: dict[str, DeviceMoments]
     unseen: list[str]
-    """The devices that the study tested but had no training clips of."""
+    """The study's other devices, which have no moments of their own."""
     correction: Correction | None = None
     seeds: list[int]
     provenance: dict[str, Any]

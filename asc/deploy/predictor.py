@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 
 from asc.data.audio import UnreadableAudio, count_cuts, open_audio, read_cut
+from asc.data.splits.scenes import LABELLED
 from asc.deploy.folder import CODE, EXTRAS, ModelCard, open_model, weights_name
 from asc.engine.backend import Backend
 from asc.engine.hardware import best_device
@@ -25,6 +26,7 @@ from asc.models.building import Blueprint
 from asc.models.network import Network
 from asc.models.weights import DOMAIN_MARK, load_for_device
 from asc.schema import is_reference
+from asc.settings import JOINED
 from asc.sources import read_copy, sources_key
 from asc.usercode import FILE_PREFIX, provide
 
@@ -68,7 +70,10 @@ class Predictor:
 
     @property
     def known_devices(self) -> list[str]:
-        return [*self.card.moments, *self.card.unseen]
+        card = self.card
+        names = dict.fromkeys([*card.moments, *card.source.split(JOINED), *card.unseen])
+        # A pool of labelled clips stands where another recipe has its source device.
+        return [name for name in names if name != LABELLED or not card.unseen]
 
     @property
     def tells_devices_apart(self) -> bool:
@@ -82,6 +87,7 @@ class Predictor:
                 f"The model knows the devices {', '.join(names)}, not {recorder!r}. For a new one, use --calibrate."
             )
         device, correction = (recorder or "").casefold(), self.card.correction
+        device = self.card.source if device in self.card.source.split(JOINED) else device
         affine = self.statistics.affine(self.card.treatment, device)
         return Recorder(device, affine, correction.log_gain(device) if correction else None)
 

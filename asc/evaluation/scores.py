@@ -1,6 +1,6 @@
 """Accuracy over clips, by test domain."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 import numpy as np
@@ -15,13 +15,14 @@ class Score(TypedDict):
     log_loss: float
 
 
-def domains(devices: Sequence[str], source: str) -> dict[str, NDArray[np.bool_]]:
-    """Which clips each domain holds: the source, all targets pooled, then each device."""
+def domains(devices: Sequence[str], source: str, pools: Mapping[str, Sequence[str]]) -> dict[str, NDArray[np.bool_]]:
+    """Says which clips each domain holds: first each pool, or else the source and the targets, and then each device."""
     names = np.array(devices)
-    pooled = {"source": names == source, "target": names != source}
-    return {name: mask for name, mask in pooled.items() if mask.any()} | {
-        name: names == name for name in dict.fromkeys(devices)
-    }
+    pooled = {name: np.isin(names, members) for name, members in pools.items()}
+    masks = pooled or {"source": names == source, "target": names != source}
+    if len(set(devices)) > 1 or not pools:
+        masks |= {name: names == name for name in dict.fromkeys(devices)}
+    return {name: mask for name, mask in masks.items() if mask.any()}
 
 
 def score(probabilities: NDArray[np.float32], labels: NDArray[np.int64], domain: str) -> Score:

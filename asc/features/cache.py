@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -33,23 +34,29 @@ def extract(
     `responses` gives, by row, an impulse response that the clip passes through first.
     """
     log_mel = LogMel(settings)
-    shape = (len(clips), settings.bands, settings.frames)
-    header_bytes = np.lib.format.open_memmap(folder / "logmel.npy", "w+", np.float32, shape).offset
-    moments = np.empty((len(clips), 2, settings.bands))
+    arrays = {
+        "logmel.npy": (np.float32, settings.bands, settings.frames),
+        "moments.npy": (np.float64, 2, settings.bands),
+    }
+    header_bytes = [
+        np.lib.format.open_memmap(folder / name, "w+", kind, (len(clips), *shape)).offset
+        for name, (kind, *shape) in arrays.items()
+    ]
     gains = {device: correction.log_gain(device) for device in {clip.device for clip in clips} if correction}
 
     def write(row: int, audio: Floats) -> None:
         features = log_mel(
             convolved(audio, responses[row]) if row in responses else audio, gains.get(clips[row].device)
         )
-        moments[row] = clip_moments(features)
-        # Writing through the map would keep every page in this process's memory.
-        if os.pwrite(file.fileno(), features.data, header_bytes + row * features.nbytes) < features.nbytes:
-            raise OSError(f"The disk that holds {folder} is full.")
+        # Writing through a map would keep every page in this process's memory.
+        of_clip: list[NDArray[np.floating]] = [features, clip_moments(features)]
+        for file, start, array in zip(files, header_bytes, of_clip, strict=True):
+            if os.pwrite(file.fileno(), array.data, start + row * array.nbytes) < array.nbytes:
+                raise OSError(f"The disk that holds {folder} is full.")
 
-    with (folder / "logmel.npy").open("r+b") as file:
+    with ExitStack() as stack:
+        files = [stack.enter_context((folder / name).open("r+b")) for name in arrays]
         _visit(root, clips, settings, write, "Extracting log-mels", progress)
-    np.save(folder / "moments.npy", moments)
 
 
 def log_spectra(root: Path, clips: list[Clip], settings: FeatureSettings, progress: Progress) -> NDArray[np.float64]:

@@ -1,14 +1,13 @@
 """Sets of clips on the training hardware. Each is a view of the one feature array, transformed batch by batch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from asc.features.moments import Statistics
-from asc.normalization.treatment import Treatment
+from asc.normalization.base import Array
 
 
 def treated(raw: Tensor, affine: Tensor) -> Tensor:
@@ -26,13 +25,15 @@ class Clips:
     affine: Tensor
 
     @staticmethod
-    def select(
-        features: Tensor, rows: Mapping[str, Sequence[int]], statistics: Statistics, treatment: Treatment
-    ) -> "Clips":
-        per_device = np.array([statistics.affine(treatment, device) for device in rows], dtype=np.float32)
-        per_clip = np.repeat(per_device, [len(own) for own in rows.values()], axis=0)
-        joined = torch.tensor([row for own in rows.values() for row in own], dtype=torch.long, device=features.device)
-        return Clips(features, joined, torch.from_numpy(per_clip).to(features.device))
+    def select(features: Tensor, rows: Mapping[str, Sequence[int]], affine_of: Callable[[str], Array]) -> "Clips":
+        """`affine_of` gives a device's transform."""
+        per_device = torch.from_numpy(np.array([affine_of(device) for device in rows], dtype=np.float32))
+        joined = torch.tensor([row for some in rows.values() for row in some], dtype=torch.long, device=features.device)
+        if len(rows) == 1 and features.device.type == "cpu":
+            # A copy for each clip would grow with the corpus, in every worker.
+            return Clips(features, joined, per_device.expand(len(joined), -1, -1))
+        per_clip = per_device.repeat_interleave(torch.tensor([len(some) for some in rows.values()]), dim=0)
+        return Clips(features, joined, per_clip.to(features.device))
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -10,7 +10,7 @@ from torch import Tensor
 from asc.errors import InputError
 from asc.settings import FeatureSettings, Logarithm
 
-LOG_FLOOR, LOG10_FLOOR = 2.0**-52, 1e-10
+LEAST_MAGNITUDE = 1e-10
 DECIBEL_RANGE = 80
 NATS_PER_UNIT: dict[Logarithm, float] = {"ln": 1.0, "log10": math.log(10), "dB": math.log(10) / 10}
 Floats = NDArray[np.float32]
@@ -39,7 +39,7 @@ class LogMel:
             f_min=settings.lowest_frequency,
             f_max=settings.sample_rate / 2,
             mel_scale=settings.mel_scale,
-            norm="slaney",
+            norm=None if settings.mel_norm == "none" else "slaney",
         )
         self.spectrogram, self._mel_bank = transform.spectrogram, transform.mel_scale
 
@@ -54,16 +54,16 @@ class LogMel:
             spectrum = spectrum * torch.from_numpy(np.exp(settings.power * log_gain)).float().unsqueeze(1)
         mel = self._mel_bank(spectrum)
         if settings.log == "ln":
-            logged = torch.log(mel + LOG_FLOOR)
+            logged = torch.log(mel + settings.floor)
         elif settings.log == "log10":
-            logged = torch.log10(mel + LOG10_FLOOR)
+            logged = torch.log10(mel + settings.floor)
         else:
-            logged = 10 * torch.log10(mel.clamp_min(LOG10_FLOOR))
+            logged = 10 * torch.log10(mel.clamp_min(settings.floor))
             logged = torch.maximum(logged, logged.amax((-2, -1), keepdim=True) - DECIBEL_RANGE)
         return logged[..., : settings.frames]
 
     def log_spectrum(self, audio: Floats) -> NDArray[np.float64]:
         """The mean over time of ln|X| in each STFT bin."""
         logged = self.spectrogram(torch.from_numpy(audio)).log() / self.settings.power
-        mean: NDArray[np.float64] = logged.clamp_min(math.log(LOG10_FLOOR)).mean(1).double().numpy()
+        mean: NDArray[np.float64] = logged.clamp_min(math.log(LEAST_MAGNITUDE)).mean(1).double().numpy()
         return mean

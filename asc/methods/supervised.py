@@ -15,16 +15,22 @@ from asc.engine.training import Loss, Training, Weights, shuffle_into, snapshot
 from asc.evaluation.inference import validate
 from asc.features.clips import LabelledClips
 from asc.models.network import Network
-from asc.settings import SupervisedSettings
+from asc.schedules import SupervisedSettings
 
 
-def source_loss(model: Network, x: Tensor, y: Tensor, dropout_mask: Tensor, planned: Planned) -> Tensor:
+def source_loss(
+    model: Network, x: Tensor, y: Tensor, dropout_mask: Tensor, planned: Planned, smoothing: float = 0
+) -> Tensor:
     if not planned:
-        return functional.cross_entropy(model(x, dropout_mask), y)
-    one_hot = (y[:, None] == torch.arange(model.classes, device=y.device)).to(x.dtype)
-    x, blended, visible = augmented(Batch(x, one_hot), planned)
-    assert blended is not None
-    return functional.cross_entropy(model(x, dropout_mask, visible), blended)
+        return functional.cross_entropy(model(x, dropout_mask), y, label_smoothing=smoothing)
+    batch = augmented(Batch(x, one_hot(y, model.classes, x.dtype)), planned)
+    assert batch.y is not None
+    return functional.cross_entropy(model(batch.x, dropout_mask, batch.visible), batch.y, label_smoothing=smoothing)
+
+
+def one_hot(labels: Tensor, classes: int, dtype: torch.dtype) -> Tensor:
+    """Torch's own reads the labels back, which a captured step cannot do."""
+    return (labels[:, None] == torch.arange(classes, device=labels.device)).to(dtype)
 
 
 class Pretraining(Training):
@@ -44,8 +50,10 @@ class Pretraining(Training):
         backend: Backend,
         seed: int,
         augmentations: Sequence[Augmentation] = (),
+        iterations_per_epoch: int | None = None,
     ) -> None:
-        super().__init__(backend, seed, len(source) // settings.batch, settings.epochs)
+        super().__init__(backend, seed, iterations_per_epoch or len(source) // settings.batch, settings.epochs)
+        self.smoothing = settings.label_smoothing
         self.model, self.source, self.validation, self.settings = model, source, validation, settings
         self.kept = model
         """The network that is validated, and whose weights are the result."""
@@ -64,8 +72,16 @@ class Pretraining(Training):
         self.best_accuracy, self.best_epoch = -1.0, 0
 
     def make_optimiser(self, parameters: Iterable[Tensor]) -> Optimiser:
-        rate = self.rate if self.settings.scheduled else self.settings.lr
-        return Optimiser(self.settings.optimizer, parameters, rate, self.backend)
+        settings = self.settings
+        rate = self.rate if settings.scheduled else settings.lr
+        return Optimiser(
+            settings.optimizer,
+            parameters,
+            rate,
+            self.backend,
+            weight_decay=settings.weight_decay,
+            momentum=settings.momentum,
+        )
 
     def step(self) -> Tensor:
         if self.settings.scheduled:
@@ -80,15 +96,23 @@ class Pretraining(Training):
         return self.source.batch(self.current(self.order))
 
     def loss(self) -> Loss:
-        return source_loss(self.model, *self.labelled_batch(), self.current(self.dropout_mask), self.chain.current())
+        return self.loss_of(self.model)
+
+    def loss_of(self, model: Network) -> Tensor:
+        dropout_mask, planned = self.current(self.dropout_mask), self.chain.current()
+        return source_loss(model, *self.labelled_batch(), dropout_mask, planned, self.smoothing)
 
     def draw_epoch(self) -> Sequence[str]:
-        shuffle_into(self.order, len(self.source), self.batch_stream)
+        schedule = self.draw_batches()
         self.dropout_mask.bernoulli_(self.model.keep_rate, generator=self.dropout_stream)
         self.chain.draw_epoch(self.order)
+        return schedule
+
+    def draw_batches(self) -> Sequence[str]:
+        """Fills in the epoch's batches and learning rates, and returns the name of each iteration's step."""
+        shuffle_into(self.order, len(self.source), self.batch_stream)
         if self.settings.scheduled:
-            steps = self.iterations_per_epoch
-            self.rates.copy_(torch.tensor([self.settings.rate(self.epoch + step / steps) for step in range(steps)]))
+            self.rates.copy_(torch.tensor(self.settings.rates(self.epoch, self.iterations_per_epoch)))
         return ["train_loss"] * self.iterations_per_epoch
 
     def review_epoch(self) -> dict[str, float]:

@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from asc.models.maps import MapExtractor, MapHead, MapNetwork
 from asc.models.network import Network, NetworkSettings, Width, hide
 from asc.models.wide_maps import conv3x3
 from asc.normalization.base import Normalization
@@ -122,7 +123,7 @@ def deltas(x: Tensor) -> Tensor:
     return (edged[..., 3:-1] - edged[..., 1:-3] + 2 * (edged[..., 4:] - edged[..., :-4])) / 10
 
 
-class Extractor(nn.Module):
+class Extractor(MapExtractor):
     def __init__(self, settings: CPResNetSettings, bands: int, norm: Normalization) -> None:
         super().__init__()
         self.with_deltas, inputs, blocks = settings.deltas, 1 + settings.deltas, settings.blocks
@@ -146,23 +147,8 @@ class Extractor(nn.Module):
         maps: Tensor = self.layers(self.stem(hide(x, visible)))
         return maps
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.maps(x).mean((2, 3))
 
-
-class Head(nn.Module):
-    """Takes maps or their means. In evaluation mode it is linear, so both give the same logits."""
-
-    def __init__(self, channels: int, classes: int) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(DampedConv2d(channels, classes, 1, 1, variance=0), nn.BatchNorm2d(classes))
-
-    def forward(self, z: Tensor) -> Tensor:
-        logits: Tensor = self.layers(z if z.ndim == 4 else z[..., None, None]).mean((2, 3))
-        return logits
-
-
-class CPResNet(Network):
+class CPResNet(MapNetwork):
     extractor: Extractor
 
     def __init__(
@@ -171,11 +157,7 @@ class CPResNet(Network):
         super().__init__()
         self.extractor = Extractor(settings, features.bands, norm)
         self.classes, self.embedding_size = classes, self.extractor.channels
-        self.classifier = Head(self.embedding_size, classes)
-
-    def compute(self, x: Tensor, dropout_mask: Tensor | None, visible: Tensor | None) -> tuple[Tensor, Tensor]:
-        maps = self.extractor.maps(x, visible)
-        return maps.mean((2, 3)), self.classifier(maps)
+        self.classifier = MapHead(DampedConv2d(self.embedding_size, classes, 1, 1, variance=0), nn.BatchNorm2d(classes))
 
     def fitted(self, weights: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
         """Drops the stem's weights for deltas if this network takes none."""

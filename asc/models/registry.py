@@ -14,6 +14,7 @@ NETWORKS: "Registry[NetworkSettings]" = Registry(
     bundled={
         "kaggle": "kaggle:KaggleSettings",
         "cp-resnet": "cp_resnet:CPResNetSettings",
+        "cp-mobile": "cp_mobile:CPMobileSettings",
         "se-trans": "se_trans:SETransSettings",
     },
 )

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from asc.errors import InputError
 from asc.models.network import Network
+from asc.settings import WeightFormat
 
 DOMAIN_MARK = "@"
 """`name@domain` replaces the tensor `name` for that domain's clips."""
@@ -32,6 +33,14 @@ def transfer(model: Network, weights: Mapping[str, Tensor]) -> None:
             problems[:5],
         )
     model.load_state_dict(given, strict=False)
+
+
+def in_format(weights: Mapping[str, Tensor], weight_format: WeightFormat) -> dict[str, Tensor]:
+    """Returns the weights as they are scored and exported. A network that loads them still computes in fp32."""
+    halved = weight_format == "fp16"
+    return {
+        name: tensor.half() if halved and tensor.is_floating_point() else tensor for name, tensor in weights.items()
+    }
 
 
 def load_for_device(model: Network, weights: Mapping[str, Tensor], device: str, source: str) -> None:

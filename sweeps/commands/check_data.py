@@ -18,6 +18,7 @@ from sweeps.data.audit import data_warnings
 from sweeps.data.hashes import hash_clips
 from sweeps.ownership import write_new
 from sweeps.progress import Display
+from sweeps.recipes.base import Context
 from sweeps.recipes.registry import RECIPES
 
 UNLABELLED = ""
@@ -47,7 +48,8 @@ def check_corpus(path: Path, overrides: Iterable[str], quick: bool, write: Path 
         RECIPES[header.recipe], UserFiles(Path.cwd()), lambda name: [settings[name]] if name in settings else []
     )
     config = reader.read(settings)
-    data, seconds = dict(config)["data"], config.features.seconds
+    *_, evaluation = next(iter(config.chains(Context("fp32")).values()))
+    data, seconds = evaluation.data.data, config.features.seconds
     source = Source(path, display.track, config.data_role)
     listed = source.corpus(data, seconds)
     split = source.split(listed, data)

@@ -26,12 +26,12 @@ from sweeps.progress import Display
 from sweeps.records.study import StudyRecord
 from sweeps.search.searching import every_template
 from sweeps.workspace import Workspace
-from trainables.specs import Member, Pack
 from trainables.stages.dispatch import work_on
 from trainables.store.folders import Store, latest_values, read_history
 from trainables.store.sampling import sampled, share_for
 from trainables.store.scratch import write_indices
 from trainables.trial_run import STEPS
+from trainables.work import Member, Pack
 
 
 class TriedStage(TypedDict):
@@ -68,7 +68,7 @@ def debug_study(study: Study, corpora: Corpora, workspace: Workspace, display: D
                         threads=torch.get_num_threads(),
                         gpus=float(device.type == "cuda"),
                     )
-                    tried.append(_try(pack, labels.get(template.id, "at an end of the search's ranges"), display))
+                    tried.append(_try(pack, labels.get(template.id, "of a candidate"), display))
         finally:
             study.user_files.provide()
     display.say(f"All {len(tried)} distinct stages ran. Nothing was stored.")
@@ -87,7 +87,7 @@ def _with_features(
         datasets = Datasets(study, corpora, workspace, display)
         templates = every_template(study, datasets.keys_of, precision)
         check_datasets(templates, datasets)
-        require_within_limit(templates, datasets.classes_of)
+        require_within_limit(templates)
         if size := datasets.unextracted()[1]:
             hold()
             require_disk(workspace.store.root, size, "The study's features")

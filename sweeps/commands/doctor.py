@@ -21,7 +21,8 @@ from asc.features.clips import Clips, LabelledClips
 from asc.methods.supervised import Pretraining
 from asc.models.kaggle import KaggleSettings
 from asc.normalization.base import NoNormalization
-from asc.settings import Acceleration, FeatureSettings, PretrainSettings
+from asc.schedules import PretrainSettings
+from asc.settings import Acceleration, FeatureSettings
 from sweeps.progress import Display
 from trainables.node import library_versions
 

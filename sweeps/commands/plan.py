@@ -5,15 +5,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from analysis.results.design import has_field
+from analysis.results.design import BEYOND_LIMITS, Cell, has_field
 from asc.settings import Precision
 from sweeps.config.search_space import Search, Values
 from sweeps.config.study import Study
 from sweeps.data.datasets import Corpora, Datasets
 from sweeps.estimate.forecast import Forecast
 from sweeps.execution.readiness import local_precision
-from sweeps.graph import DataKeys, Graph, KeysOf, Stage, Template, build_graph, templates_of, unchecked_keys
-from sweeps.preflight.capacity import require_within_limit
+from sweeps.graph import (
+    USUAL_CLASSES,
+    DataKeys,
+    Graph,
+    KeysOf,
+    Stage,
+    Template,
+    build_graph,
+    templates_of,
+    unchecked_keys,
+)
+from sweeps.preflight.capacity import require_a_cell_within_limits, require_within_limit
 from sweeps.preflight.data import check_datasets
 from sweeps.preflight.dry_run import dry_run
 from sweeps.progress import Display
@@ -24,7 +34,16 @@ from sweeps.search.searching import Searching, every_template
 from sweeps.workspace import Workspace
 from trainables.specs import TRAININGS
 
-USUAL_CLASSES = 10
+MAX_NETWORKS = 50
+
+
+class NetworkCost(TypedDict):
+    cell: str
+    """The first cell that has this network."""
+    parameters: int
+    bytes: int
+    macs: int
+    beyond_limits: bool
 
 
 class Plan(TypedDict):
@@ -43,6 +62,8 @@ class Plan(TypedDict):
     data_checked: bool
     """If false, `remaining` assumes the data of this study's last run."""
     receptive_fields: list[dict[str, str]]
+    networks: list[NetworkCost]
+    """The distinct networks of its cells, or the first 50. For a search it is that of the reference."""
     hours: float | None
     disk_gb: float | None
     measured_on: str | None
@@ -77,22 +98,20 @@ def plan_study(
         for name, keys in references.data.items()
     }
 
+    synthetic = study.header.synthetic
+
     def keys_of(request: DataRequest) -> DataKeys:
         if datasets and (request.role != "pretraining" or corpora.pretraining):
             return datasets.keys_of(request)
-        return known.get(request.id) or unchecked_keys(request)
+        return known.get(request.id) or unchecked_keys(request, synthetic.classes if synthetic else USUAL_CLASSES)
 
     templates = every_template(study, keys_of)
     if datasets:
         check_datasets((one for one in templates if one.request.id in datasets.made), datasets)
 
-    def classes_of(template: Template) -> int:
-        if datasets and template.request.id in datasets.made:
-            return datasets.classes_of(template)
-        return study.header.synthetic.classes if study.header.synthetic else USUAL_CLASSES
-
-    require_within_limit(templates, classes_of)
-    dry_run(templates, classes_of, study.user_files)
+    require_within_limit(templates)
+    dry_run(templates, study.user_files)
+    require_a_cell_within_limits(study, templates)
     forecast, finished = Forecast.load(workspace, study.name), store.finished()
     # Asking the hardware takes time, and matters only if some stage could already be there.
     precision = (
@@ -116,15 +135,27 @@ def plan_study(
         trainings=len(trainings),
         pretrainings=kinds["pretrain"],
         adaptations=kinds["adapt"],
-        finetunings=kinds["finetune"],
+        finetunings=kinds["finetune"] + kinds["specialize"],
         trainings_without_sharing=rounds.unshared,
         remaining=sum(stage.key not in finished for stage in trainings),
         data_checked=datasets is not None and all(one.request.id in datasets.made for one in templates),
         receptive_fields=[] if study.search else _receptive_fields(rounds.graph),
+        networks=_networks(rounds.graph, 1 if study.search else MAX_NETWORKS),
         hours=cost[0] / 3_600 if cost else None,
         disk_gb=(cost[1] + feature_bytes) / 1e9 if cost else None,
         measured_on=f"{forecast.workers} × {forecast.hardware}" if cost and forecast else None,
     )
+
+
+def _networks(graph: Graph, most: int) -> list[NetworkCost]:
+    first_with: dict[str, tuple[Cell, Template]] = {}
+    for cell, (*_, evaluation) in zip(graph.design.cells, graph.chains, strict=True):
+        network = evaluation.spec.model_dump_json(include={"model", "features", "weights"})
+        first_with.setdefault(network, (cell, evaluation))
+    return [
+        NetworkCost(cell=cell.plain_label, **evaluation.cost, beyond_limits=BEYOND_LIMITS in cell.caveats)
+        for cell, evaluation in list(first_with.values())[:most]
+    ]
 
 
 def _receptive_fields(graph: Graph) -> list[dict[str, str]]:

@@ -114,7 +114,7 @@ class Model:
             self._needs_warning = False
             self._display.warn(
                 "The audio is treated as from an unseen recorder. Name its recorder with --device "
-                f"({', '.join(self.predictor.card.moments)}), or give audio of a new one with --calibrate."
+                f"({', '.join(self.predictor.known_devices)}), or give audio of a new one with --calibrate."
             )
         return self._recorder
 

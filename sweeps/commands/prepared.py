@@ -1,5 +1,6 @@
 """A study's data and settings, made ready for the user's own Tuner."""
 
+import itertools
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -79,7 +80,7 @@ class Prepared:
         self.files.provide_from(self.store)
         origin, given = self._origin(kind, start), apply_overrides({}, override_texts(_without_seed(config)))
         (seed,) = read_seeds([plain(config.get("seed", self.design.seeds[0] if origin.seed is None else origin.seed))])
-        planner = Planner(self, kind, origin, Context(self.precision or fastest), given)
+        planner = Planner(self, kind, origin, Context(self.precision or fastest, validates=True), given)
         stages = planner.divide(origin.settings | given)
         planner.require_effects(stages)
         scoring = stages.evaluation if stages.evaluation.request.role == stages.trial[0].request.role else None
@@ -226,8 +227,15 @@ def prepare_study(study: Study, corpora: Corpora, workspace: Workspace, display:
     corpora.require(study)
     with workspace.held(f"prepare {study.name}", display.say):
         datasets = checked_datasets(study, corpora, workspace, display)
+        # A trial reports validation scores, even if the study itself would hold no clips out.
+        validating = (
+            chain_of(links, datasets.keys_of)
+            for cell in study.combinations
+            for links in cell.config.chains(Context("fp32", validates=True)).values()
+        )
+        templates = [*every_template(study, datasets.keys_of), *itertools.chain(*validating)]
         require_disk(workspace.store.root, datasets.unextracted()[1], "The study's features")
-        datasets.prepare(every_template(study, datasets.keys_of))
+        datasets.prepare(templates)
     graph = build_graph(study, datasets.keys_of, "fp32")
     settings = {id(combination.config): combination.settings for combination in study.combinations}
     return Prepared(

@@ -18,7 +18,7 @@ from sweeps.execution.connection import check_address
 from sweeps.execution.dispatcher import Dispatcher
 from sweeps.execution.readiness import Cluster
 from sweeps.graph import Stage, Template, build_graph, templates_of
-from sweeps.preflight.capacity import require_memory, require_within_limit, stored_bytes
+from sweeps.preflight.capacity import require_a_cell_within_limits, require_memory, require_within_limit, stored_bytes
 from sweeps.preflight.data import check_datasets
 from sweeps.preflight.dry_run import dry_run
 from sweeps.progress import Display, ShowStages, Snapshot, summarise
@@ -95,9 +95,10 @@ def checked_datasets(study: Study, corpora: Corpora, workspace: Workspace, displ
     datasets = Datasets(study, corpora, workspace, display)
     templates = every_template(study, datasets.keys_of)
     check_datasets(templates, datasets)
-    require_within_limit(templates, datasets.classes_of)
+    require_within_limit(templates)
     study.user_files.copy_into(workspace.store)
-    dry_run(templates, datasets.classes_of, study.user_files, workspace.store)
+    dry_run(templates, study.user_files, workspace.store)
+    require_a_cell_within_limits(study, templates)
     return datasets
 
 

@@ -64,7 +64,7 @@ class StoredStudy:
         frames = [
             pd.DataFrame(history).assign(training=stage.label, stage=stage.kind, seed=seed)
             for stage in trainings
-            for seed, key in zip(self.seeds, stage.keys, strict=True)
+            for seed, key in zip(stage.seeds or self.seeds, stage.keys, strict=True)
             if (history := read_history(self._store.stage(key)))
         ]
         first = ["training", "stage", "seed", "epoch"]

@@ -27,9 +27,13 @@ class CellReader:
         recipe: type[Config],
         user_files: UserFiles | KnownFiles,
         values_of: Callable[[str], Iterable[Any]] = lambda _: (),
+        named_cell: Callable[[str, Mapping[str, Any]], Flat | None] = lambda *_: None,
     ) -> None:
-        """`values_of` gives every value that the study has for a setting, so that its users' classes are known."""
-        self.recipe, self.user_files = recipe, user_files
+        """`values_of` gives every value that the study has for a setting, so that its users' classes are known.
+
+        `named_cell` gives the settings of the listed cell of a name, at the same point of the grid as another cell.
+        """
+        self.recipe, self.user_files, self._named_cell = recipe, user_files, named_cell
         named = [(slot, self._name(slot, value)) for slot in recipe.slots for value in values_of(slot.setting)]
         users = [(name, self._load(slot.registry, name)) for slot, name in named if is_reference(name)]
         self.vocabulary = Vocabulary(recipe, users)
@@ -61,7 +65,10 @@ class CellReader:
             recipes_own |= {f"features.{name}": value for name, value in stated.items()}
         unused = {name: self._unused_value(name, json.dumps(value)) for name, value in unused.items()}
         file_keys: dict[str, str] = {}
-        config = validate(self.recipe, recipes_own, plugins=Plugins(choices, values, unused, file_keys))
+        cells = {
+            name: self._other_cell(name, given) for name in self.recipe.names_cells if not is_null(given.get(name))
+        }
+        config = validate(self.recipe, recipes_own, plugins=Plugins(choices, values, unused, file_keys, cells))
         for section, fields in config:
             if isinstance(fields, Settings):
                 file_keys |= {getattr(fields, name): key for name, key in self._file_keys(section, fields).items()}
@@ -82,6 +89,15 @@ class CellReader:
             if name in values:
                 return values[name]
         return self.vocabulary.value_of(name)
+
+    def _other_cell(self, setting: str, given: Mapping[str, Any]) -> Config:
+        if (other := self._named_cell(str(given[setting]), given)) is None:
+            raise InputError(
+                f"{setting} is {given[setting]!r}, and must be the name of one of a study's listed `cells`."
+            )
+        if not is_null(other.get(setting)):
+            raise InputError(f"{setting} names {given[setting]!r}, which has a {setting} itself. Name a cell without.")
+        return self.read(other)
 
     def _known(self, given: Mapping[str, Any]) -> Flat:
         """Returns the settings without any empty sections, and refuses a name that is not a setting."""

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -90,7 +90,15 @@ def _read_study(
         single = [part[name] for part in (settings, *entries) if name in part]
         return [*single, *axes.get(name, ()), *(choices if isinstance(choices, list) else ())]
 
-    reader = CellReader(RECIPES[header.recipe], user_files, values_of)
+    def named_cell(name: str, beside: Mapping[str, Any]) -> Flat | None:
+        entry = next((entry for entry in entries if str(entry.get("name", "")).casefold() == name.casefold()), None)
+        shared = settings | {axis: beside[axis] for axis in axes if axis in beside}
+        # What the study or the grid gives every cell as its teacher, the teacher itself goes without.
+        shared = {setting: value for setting, value in shared.items() if setting not in recipe.names_cells}
+        return entry and shared | {setting: entry[setting] for setting in _listed_axes([entry])}
+
+    recipe = RECIPES[header.recipe]
+    reader = CellReader(recipe, user_files, values_of, named_cell)
     search = read_search(searched, reader, settings, whole, seed_list) if searched else None
     cases = _expand(reader, settings, entries or [{}], axes, len(seed_list))
     combinations = list(_combinations(reader, entries or [{}], axes, cases))

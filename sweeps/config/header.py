@@ -1,7 +1,8 @@
 """The settings that hold for a whole study."""
 
 import unicodedata
-from typing import Annotated, Literal, get_args
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -25,6 +26,7 @@ def _recipe_name(given: str) -> str:
     raise ValueError(f"recipe cannot be {given!r}: it should be {' or '.join(RECIPES)}")
 
 
+Limit = Positive | None
 Accelerations = Annotated[tuple[Acceleration, ...], Field(min_length=1), BeforeValidator(_named_ways)]
 
 
@@ -49,6 +51,22 @@ class Resources(Settings):
         return ways
 
 
+class Limits(Settings):
+    """The most that a network may cost to classify one clip."""
+
+    parameters: Limit = None
+    bytes: Limit = None
+    macs: Limit = None
+
+    def exceeded_by(self, cost: Mapping[str, Any]) -> list[str]:
+        """Describes each limit that this cost is beyond."""
+        return [
+            f"{cost[name]:,} {name}, where limits.{name} is {most:,.0f}"
+            for name, most in self
+            if most and cost[name] > most
+        ]
+
+
 class Declared(Settings):
     name: str
     cells: Annotated[dict[str, str], Field(min_length=1)]
@@ -64,5 +82,6 @@ class Header(Settings):
     recipe: Annotated[str, AfterValidator(_recipe_name)] = "adaptation"
     synthetic: SyntheticSettings | None = None
     resources: Resources = Resources()
+    limits: Limits | None = None
     baseline: dict[str, str] = Field(default_factory=dict)
     comparisons: tuple[Declared, ...] = ()

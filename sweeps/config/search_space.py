@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
@@ -85,6 +85,8 @@ class Search:
     fixed: dict[str, Any] = field(compare=False)
     header: dict[str, Any] = field(compare=False)
     """These two are the study's other settings, as it gave them."""
+    excess: Callable[[Values], list[str]] | None = field(default=None, compare=False)
+    """Describes how a candidate is beyond the study's limits. It is None if there are no limits."""
 
     def combination(self, values: Mapping[str, Any]) -> Combination:
         settings = self.fixed | dict(values)

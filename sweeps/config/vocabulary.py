@@ -46,9 +46,8 @@ class Vocabulary:
             raise InputError(self.unknown(name))
 
     def unknown(self, name: str) -> str:
-        for recipe_name, recipe in RECIPES.items():
-            if recipe is not self.recipe and name in Vocabulary(recipe):
-                return f"{name} is a setting of the {recipe_name} recipe, and this study has another."
+        if others := [title for title, recipe in RECIPES.items() if name in Vocabulary(recipe)]:
+            return f"{name} is a setting of the {' or the '.join(others)} recipe, and this study has another."
         return unknown(name, self.names | OF_THE_STUDY)
 
     def value_of(self, name: str, *given: Any) -> Any:

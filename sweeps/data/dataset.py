@@ -1,5 +1,6 @@
 """One dataset as stages read it: a split's fingerprints, and its features and indices in the store."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from asc.data import health
 from asc.data.corpus import Clip, Corpus, parallel_pairs
 from asc.data.sources import Source
+from asc.data.splits import protocol
 from asc.data.splits.protocol import Split, clips_of
 from asc.digest import digest, stream_seed
 from asc.errors import InputError
@@ -60,8 +62,16 @@ class Dataset:
 
     @cached_property
     def other_devices(self) -> list[int]:
-        pooled = self.request.role == "pretraining"
+        pooled = self.request.role in ("pretraining", "supervised")
         return [at for at, clip in enumerate(self.labelled) if pooled and clip.device != self.main_device]
+
+    @cached_property
+    def device_places(self) -> dict[str, list[int]]:
+        """Each device's places among the labelled clips, if a stage may treat the devices of that pool apart."""
+        places = defaultdict(list)
+        for place, clip in enumerate(self.labelled if self.split.pools else ()):
+            places[clip.device].append(place)
+        return dict(sorted(places.items()))
 
     @cached_property
     def scored_files(self) -> tuple[frozenset[str], ...]:
@@ -83,14 +93,20 @@ class Dataset:
         split = self.split
         held_out = clips_of(split.held_out)
         named = [(clip.name, clip.group) for clip in clips_of(split.test)]
+        pools = [split.pools] if split.pools else []
         parts = self._trained_parts | {
-            "test": digest(self._contents(split.test | ({"": split.listed} if split.listed else {}))),
+            "test": digest(self._contents(split.test | ({"": split.listed} if split.listed else {})), *pools),
             "held_out": digest(self._contents(split.held_out)),
             "oracle": digest([split.oracle.get(clip.name) for clip in held_out]),
         }
+        if split.pools:
+            parts["devices"] = digest(self.device_places, [clip.device for clip in split.validation[split.source]])
         others = [clip.listed_as or clip.name for clip in (*split.listed, *self._unlabelled)]
         return DataKeys(
-            dataset=digest(self.features_key, parts, named, others), leaks=bool(leaked_clips(split)), **parts
+            dataset=digest(self.features_key, parts, named, others),
+            leaks=bool(leaked_clips(split)),
+            classes=len(split.classes),
+            **parts,
         )
 
     @cached_property
@@ -145,6 +161,8 @@ class Dataset:
             other_devices=self.other_devices,
             pairs=self.pairs.get(split.source, []),
             unlabelled_names=[clip.listed_as or clip.name for clip in self._unlabelled],
+            device_places=self.device_places,
+            validation_by_device=by_device(protocol.by_device(validated)) if split.pools else {},
         )
         return training, EvaluationIndex(
             rows=by_device(split.test),
@@ -154,6 +172,7 @@ class Dataset:
             held_out_labels=labels([split.oracle.get(clip.name) for clip in clips_of(split.held_out)]),
             listed_rows=rows(split.listed),
             listed_names=[clip.listed_as or clip.name for clip in split.listed],
+            pools=split.pools,
         )
 
     @property

@@ -8,10 +8,11 @@ from pathlib import Path
 from asc.data.corpus import Corpus, Role
 from asc.data.sources import Source
 from asc.data.splits.protocol import Split
+from asc.data.splits.shares import official_list
 from asc.digest import digest
 from asc.disk import require_disk
 from asc.errors import InputError
-from asc.settings import DataSettings, SceneDataSettings
+from asc.settings import AnyDataSettings
 from sweeps.config.study import Study
 from sweeps.config.user_files import refuse_changed
 from sweeps.data.audit import data_warnings
@@ -90,12 +91,12 @@ class Datasets:
     def keys_of(self, request: DataRequest) -> DataKeys:
         return self.get(request).keys
 
-    def classes_of(self, template: Template) -> int:
-        return len(self.get(template.request).split.classes)
-
     def prepare(self, templates: Iterable[Template]) -> None:
         for dataset in (self.get(template.request) for template in templates):
-            if (described := describe_split(dataset.split, dataset.request.role)) not in self._prepared:
+            described = describe_split(dataset.split, dataset.request.role)
+            if listing := official_list(dataset.source.root, dataset.request.data.fraction):
+                described += f" The training clips are those of {listing.name}."
+            if described not in self._prepared:
                 self.display.say(described)
             if dataset not in self._prepared:
                 dataset.prepare(self.workspace.store, self.display, partial(self._require_unchanged, dataset))
@@ -143,9 +144,7 @@ class Datasets:
             self._source(role).decoded()
             raise
 
-    def _make_split(
-        self, role: Role, settings: DataSettings | SceneDataSettings, seconds: float
-    ) -> tuple[Corpus, Split]:
+    def _make_split(self, role: Role, settings: AnyDataSettings, seconds: float) -> tuple[Corpus, Split]:
         source = self._source(role)
         if source.is_cut and not source.lengths:
             remember_lengths(source, self._hashes(role), self.workspace)

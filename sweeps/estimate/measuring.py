@@ -18,8 +18,8 @@ from sweeps.execution.readiness import Cluster
 from sweeps.graph import Template
 from sweeps.records.study import recorded_precision
 from trainables.originals import receive_originals
-from trainables.specs import Pack
 from trainables.timing.costs import Cost, Probe
+from trainables.work import Pack
 from trainables.worker import tune_process
 
 SAMPLE_CLIPS = 64

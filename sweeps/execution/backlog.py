@@ -11,8 +11,17 @@ from trainables.failures import PARENT_FAILED
 from trainables.specs import Kind
 from trainables.store.folders import Store
 
-# Pretrainings unlock everything else. The next three are short, and evaluations give a partial study its results.
-PRIORITY: tuple[Kind, ...] = ("pretrain", "pseudolabel", "validate", "evaluate", "finetune", "adapt")
+# Teachers and pretrainings unlock everything else. The next three are short, and give a partial study its results.
+PRIORITY: tuple[Kind, ...] = (
+    "teach",
+    "pretrain",
+    "pseudolabel",
+    "validate",
+    "evaluate",
+    "finetune",
+    "specialize",
+    "adapt",
+)
 # Over fewer, start-up would be most of a pace.
 TRUSTED_EPOCHS = 50
 
@@ -42,6 +51,8 @@ class Backlog:
         self._running: dict[str, Stage] = {}
         self._ready: dict[Kind, dict[str, list[Stage]]] = {kind: {} for kind in PRIORITY}
         self._children: dict[str, list[Stage]] = defaultdict(list)
+        self._awaited: dict[str, set[str]] = {}
+        """The unfinished stages that each waiting stage needs."""
         self._pack_ceiling: dict[str, int] = {}
         self._paces: dict[str, Pace] = {}
         self._epochs_seen: Counter[str] = Counter()
@@ -63,10 +74,12 @@ class Backlog:
             if template.id not in self._paces:
                 self._paces[template.id] = Pace(spec.kind, self._measured(template))
             self._paces[template.id].left += spec.epochs
-            if stage.parent is None or stage.parent in finished:
-                self._release(stage)
+            if awaited := set(stage.needs) - finished:
+                self._awaited[stage.key] = awaited
+                for key in awaited:
+                    self._children[key].append(stage)
             else:
-                self._children[stage.parent].append(stage)
+                self._release(stage)
 
     @property
     def exhausted(self) -> bool:
@@ -103,7 +116,9 @@ class Backlog:
                 if self.store.stage(stage.key).exists():
                     self._close(stage, self._done)
                     for child in self._children.pop(stage.key, ()):
-                        self._release(child)
+                        self._awaited[child.key].remove(stage.key)
+                        if not self._awaited[child.key]:
+                            self._release(child)
 
     def note_metrics(self, latest: Mapping[str, Mapping[str, float]]) -> None:
         self._latest |= {key: metrics for key, metrics in latest.items() if key in self._running}
@@ -185,4 +200,5 @@ class Backlog:
         self.errors[stage.key] = error
         self._close(stage, self._failed)
         for child in self._children.pop(stage.key, ()):
-            self._give_up(child, PARENT_FAILED)
+            if child.key not in self.errors:
+                self._give_up(child, PARENT_FAILED)

@@ -11,7 +11,7 @@ from sweeps.execution.workers import Workers
 from sweeps.graph import Stage
 from sweeps.progress import ShowStages
 from trainables.node import UNFIT
-from trainables.specs import Pack
+from trainables.work import Pack
 
 if TYPE_CHECKING:
     from trainables.pack import Report

@@ -10,8 +10,9 @@ from asc.settings import Acceleration
 from sweeps.config.header import Resources
 from sweeps.graph import Stage, Template
 from trainables.node import library_versions
-from trainables.specs import TRAININGS, Kind, Member, Pack
+from trainables.specs import TRAININGS, Kind
 from trainables.store.folders import Store
+from trainables.work import Member, Pack
 
 GPU_PACK = 20
 Node = dict[str, Any]
@@ -59,6 +60,7 @@ class Workers:
             dataset=template.dataset,
             spec=template.spec,
             members=[Member(key=stage.key, seed=stage.seed, parent=stage.parent) for stage in stages],
+            teachers=template.teacher_keys,
             threads=self.cpus,
             gpus=self.gpus,
             accelerations=self.accelerations,

@@ -12,9 +12,10 @@ from pathlib import Path
 from asc.errors import InputError
 from asc.models.building import Blueprint
 from asc.settings import FeatureSettings, Schedule
+from sweeps.config.study import Study
 from sweeps.data.dataset import Dataset
 from sweeps.graph import Stage, Template, templates_of
-from trainables.specs import TRAININGS, AdaptSpec, EvaluateSpec, FinetuneSpec, PretrainSpec, Spec
+from trainables.specs import TRAININGS, AdaptSpec, EvaluateSpec, FinetuneSpec, LabelledSpec, Spec
 
 MAX_PARAMETERS = 500_000_000
 ONE_PASS = Schedule(batch=1, epochs=1)
@@ -26,9 +27,17 @@ MOST_BYTES_PER_VALUE = 3_000
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def require_within_limit(templates: Iterable[Template], classes_of: Callable[[Template], int]) -> None:
+def require_within_limit(templates: Iterable[Template]) -> None:
     for template in (template for template in templates if template.spec.kind in TRAININGS):
-        require_few_enough(template.spec, sum(_parameters(template.spec, classes_of(template))))
+        require_few_enough(template.spec, sum(_parameters(template.spec, template.classes)))
+
+
+def require_a_cell_within_limits(study: Study, templates: Iterable[Template]) -> None:
+    """Refuses a study whose own `limits` no cell meets. A search looks for candidates that do."""
+    if (limits := study.header.limits) and not study.search:
+        excesses = [limits.exceeded_by(template.cost) for template in templates if template.spec.kind == "evaluate"]
+        if all(excesses):
+            raise InputError("No cell is within the study's limits:", dict.fromkeys(map("; ".join, excesses)))
 
 
 def require_few_enough(spec: Spec, parameters: int) -> None:
@@ -59,7 +68,7 @@ def require_memory(stages: Sequence[Stage], dataset_of: Callable[[Template], Dat
     memory, seeds = machine_memory(), Counter(stage.template.id for stage in stages)
     for template in templates_of(stages):
         spec, together = template.spec, min(workers, seeds[template.id])
-        if not isinstance(spec, PretrainSpec | AdaptSpec | FinetuneSpec) or spec.model_code:
+        if not isinstance(spec, LabelledSpec | AdaptSpec | FinetuneSpec) or spec.model_code:
             continue
         classes, batch = (
             len(dataset_of(template).split.classes),
@@ -105,7 +114,7 @@ def _network_sizes(model_json: str, features: FeatureSettings, classes: int) -> 
     return sum(parameter.numel() for parameter in network.parameters()), network.embedding_size
 
 
-def _activation_bytes(spec: PretrainSpec | AdaptSpec | FinetuneSpec, classes: int, batch: int) -> int:
+def _activation_bytes(spec: LabelledSpec | AdaptSpec | FinetuneSpec, classes: int, batch: int) -> int:
     import torch
 
     kept: dict[int, torch.UntypedStorage] = {}

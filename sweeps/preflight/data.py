@@ -18,15 +18,34 @@ def check_datasets(templates: Iterable[Template], datasets: Datasets) -> None:
     for template in templates:
         dataset, parent = datasets.get(template.request), template.parent
         check_sizes(template.spec, sizes_of(dataset))
+        if template.teacher:
+            _check_teacher(template.teacher, dataset, datasets)
         if parent and parent.request.role != template.request.role and parent.request.id in datasets.made:
             transfers.add((datasets.get(parent.request), dataset))
     for pretraining, finetuning in transfers:
         _refuse_overlap(pretraining, finetuning)
-    scored_sets = {dataset.scored_files for dataset in datasets.made.values() if dataset.split.test}
+    scored_sets = {dataset.scored_files for dataset in datasets.made.values() if all(dataset.scored_files)}
     if datasets.study.search and len(scored_sets) > 1:
         raise InputError(
             "search.space: features.seconds changes how this corpus is cut and split, so the candidates would be "
             "scored on different recordings. Give the manifest a split with validation rows."
+        )
+
+
+def _check_teacher(teacher: Template, student: Dataset, datasets: Datasets) -> None:
+    def clips(dataset: Dataset) -> list[tuple[str, float]]:
+        return [(clip.name, dataset.request.features.seconds) for clip in dataset.labelled]
+
+    trained, taught = datasets.get(teacher.lineage[0].request), datasets.get(teacher.request)
+    if trained.split.classes != student.split.classes:
+        raise InputError("distill.teacher has other classes than its student. Give both the same data settings.")
+    if clips(taught) != clips(student):
+        raise InputError("distill.teacher has another features.seconds than its student, and so other clips.")
+    allowed = {clip.name for clip in student.labelled}
+    if extra := sum(clip.name not in allowed for clip in trained.labelled):
+        raise InputError(
+            f"distill.teacher trains on {extra:,} clips that its student may not see. Give the teacher the student's "
+            "data.fraction, data.holdout and data.split_seed."
         )
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from asc.digest import digest
@@ -11,16 +11,15 @@ from asc.usercode import describe_error
 from sweeps.config.user_files import UserFiles
 from sweeps.graph import Template
 from sweeps.preflight.capacity import require_few_enough
-from trainables.specs import Member, Spec
+from trainables.specs import Spec
 from trainables.store.folders import Store
 from trainables.store.scratch import scratch_store
+from trainables.work import Member
 
 SMALL_BATCH = 2
 
 
-def dry_run(
-    templates: Iterable[Template], classes_of: Callable[[Template], int], files: UserFiles, store: Store | None = None
-) -> None:
+def dry_run(templates: Iterable[Template], files: UserFiles, store: Store | None = None) -> None:
     """`store` already holds the copies of the user's files. Without one, they are copied for the dry run alone."""
     doubtful = [template for template in templates if template.spec.users_choices or template.spec.checkpoint]
     if not doubtful:
@@ -32,15 +31,15 @@ def dry_run(
             files.copy_into(scratch)
         try:
             for template in doubtful:
-                _tried(template, classes_of, scratch)
+                _tried(template, scratch)
         finally:
             files.provide()
 
 
-def _tried(template: Template, classes_of: Callable[[Template], int], store: Store) -> str:
+def _tried(template: Template, store: Store) -> str:
     """Tries a stage and those before it, unless their like were tried, and returns its key in the scratch store."""
-    spec, classes = template.spec, classes_of(template)
-    parent = _tried(template.parent, classes_of, store) if template.parent else None
+    spec, classes = template.spec, template.classes
+    parent = _tried(template.parent, store) if template.parent else None
     small = _in_fp32(spec.shortened(1, SMALL_BATCH))
     member = Member(key=digest(without_rates(small), classes, parent), seed=0, parent=parent)
     if not store.stage(member.key).exists():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from asc.errors import InputError
 from asc.evaluation.rules import SelectionRule
 from asc.plugins import Choice
+from asc.schedules import SupervisedSettings
 from sweeps.data.dataset import Dataset
 from trainables.specs import (
     AdaptSpec,
@@ -15,6 +16,8 @@ from trainables.specs import (
     Spec,
     ValidateSpec,
 )
+
+LABELLED_CLIPS = {"devices": "source", "pretraining": "pretraining"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ class Sizes:
     held_out: int
     """The targets' validation clips."""
     held_out_has_labels: bool
-    has_test_clips: bool
+    labelled_are: str
+    """What a message calls the labelled clips."""
     has_pairs: bool
     main_device: str
     unseen: list[str]
@@ -41,7 +45,7 @@ class Sizes:
             validation=len(split.validation[split.source]),
             held_out=sum(map(len, split.held_out.values())),
             held_out_has_labels=not set(split.classes).isdisjoint(split.oracle.values()),
-            has_test_clips=bool(split.test),
+            labelled_are=LABELLED_CLIPS.get(dataset.request.role, "labelled"),
             has_pairs=bool(dataset.pairs),
             main_device=dataset.main_device,
             unseen=split.unseen,
@@ -57,19 +61,21 @@ def check_sizes(spec: Spec, sizes: Sizes) -> None:
         )
     match spec:
         case PretrainSpec():
-            _fits("pretrain.batch", spec.pretrain.batch, labelled, "source" if sizes.has_test_clips else "pretraining")
+            _fits("pretrain.batch", spec.pretrain.batch, labelled, sizes.labelled_are)
+            _warms_up("pretrain", spec.pretrain, labelled)
             if spec.pretrain.needs_validation and not sizes.validation:
                 raise InputError("data.holdout leaves no source clip to validate on. Raise it.")
             for augmentation in spec.augmentations:
                 if augmentation.plugin_class.needs_parallel_clips and not sizes.has_pairs:
                     raise InputError(
                         f"augment.{augmentation.name} needs parallel clips: one sound on device {sizes.main_device} "
-                        f"and on another. --pretrain-data has none, so set augment.{augmentation.name} to false."
+                        f"and on another. The corpus has none, so set augment.{augmentation.name} to false."
                     )
         case AdaptSpec():
             _check_adaptation(spec, labelled, unlabelled)
         case FinetuneSpec():
             _fits("finetune.batch", spec.finetune.batch, labelled, "labelled")
+            _warms_up("finetune", spec.finetune, labelled)
             _fits("consistency.ratio × finetune.batch", spec.unlabelled_batch, unlabelled, "unlabelled")
         case PseudoLabelSpec() if not unlabelled:
             raise InputError(
@@ -84,6 +90,14 @@ def check_sizes(spec: Spec, sizes: Sizes) -> None:
 def _fits(setting: str, batch: int, clips: int, kind: str) -> None:
     if batch > clips:
         raise InputError(f"{setting} is {batch}, but there are only {clips} {kind} training clips.")
+
+
+def _warms_up(section: str, settings: SupervisedSettings, clips: int) -> None:
+    if settings.warmup_steps > (steps := clips // settings.batch * settings.epochs):
+        raise InputError(
+            f"{section}.warmup_steps is {settings.warmup_steps:,}, but {clips:,} clips give only {steps:,} steps, "
+            f"so the rate would never reach {section}.lr. Lower it."
+        )
 
 
 def _check_adaptation(spec: AdaptSpec, source: int, target: int) -> None:

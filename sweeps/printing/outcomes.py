@@ -49,6 +49,10 @@ def show_plan(plan: "Plan") -> None:
     )
     for derived_columns in plan["receptive_fields"]:
         print(f"ρ = {derived_columns['model.rho']}: a receptive field of {describe_field(derived_columns)}")
+    for network in plan["networks"]:
+        name = network["cell"] if len(plan["networks"]) > 1 else "The network"
+        cost = f"{network['parameters']:,} parameters, {network['bytes']:,} bytes, {network['macs']:,} MACs a clip"
+        print(f"{name}: {cost}{', which is beyond the limits' if network['beyond_limits'] else ''}")
     assumed = plan["remaining"] < plan["trainings"] and not plan["data_checked"]
     print(
         f"{plan['remaining']:,} to run"
@@ -83,7 +87,7 @@ def _has_devices(report: "DataReport") -> bool:
 def _sizes_table(report: "DataReport") -> Table:
     if not _has_devices(report):
         sizes = [
-            [split, name if split == "train" else "labelled", f"{clips:,}"]
+            [split, "labelled" if name == "target" else name, f"{clips:,}"]
             for split, own in report["splits"].items()
             for name, clips in own.items()
         ]

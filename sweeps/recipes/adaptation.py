@@ -93,11 +93,18 @@ class AdaptationConfig(Config):
         scoring: dict[str, Any] = {}
         if method:
             links.append(self._link(self._adaptation(method, context)))
-            if method.plugin_class.reads_test_audio:
+            if self._predicts_as_it_adapts:
                 scoring = {"selection": LAST_EPOCH}
         if rule:
             scoring = {"selection": rule.name, "rule_settings": rule.values, "rule_code": rule.code}
-        return {None: [*links, self._link(EvaluateSpec(**self._shared_fields(), treatment=treatment, **scoring))]}
+        return {
+            None: [
+                *links,
+                self._link(
+                    EvaluateSpec(**self._shared_fields(), treatment=treatment, **scoring or {"weights": self.weights})
+                ),
+            ]
+        }
 
     def describe(self) -> Cell:
         normalization = self.normalization.plugin_class
@@ -119,7 +126,13 @@ class AdaptationConfig(Config):
             return "it concerns only an adaptation together with moment matching or SC"
         if setting.partition(".")[0] in ("selection", "select") and SELECTION.setting in self.plugins.choices:
             return None if self.rule else "there is no adaptation with epochs to choose from"
-        return None
+        if setting == "weights" and self.weights != "fp32" and (self.rule or self._predicts_as_it_adapts):
+            return "the predictions are made during the adaptation"
+        return super().why_unused(setting)
+
+    @property
+    def _predicts_as_it_adapts(self) -> bool:
+        return self.method is not None and self.method.plugin_class.reads_test_audio
 
     def as_control(self) -> Self | None:
         if not self.method or not (name := self.method.plugin_class.control):
@@ -130,8 +143,10 @@ class AdaptationConfig(Config):
 
     def _adaptation(self, method: "Choice[AdaptationMethod]", context: Context) -> AdaptSpec:
         treatment, plugin, values = self.treatment, method.plugin_class, dict(method.values)
-        if "optimizer" in plugin.model_fields and DERIVED in plugin.model_fields["optimizer"].metadata:
-            values["optimizer"] = self.pretrain.optimizer
+        pretrain = self.pretrain.in_effect(None)
+        for name in ("optimizer", "weight_decay", "momentum"):
+            if name in plugin.model_fields and DERIVED in plugin.model_fields[name].metadata:
+                values[name] = getattr(pretrain, name)
         while_adapting = treatment if self.applied == "throughout" else treatment.without_matching()
         return AdaptSpec(
             **self._shared_fields(),

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -20,8 +20,15 @@ from asc.normalization.base import LayerNormalization, Normalization
 from asc.normalization.registry import NORMALIZATIONS
 from asc.normalization.treatment import Treatment
 from asc.plugins import Choice, Registry
+from asc.schedules import PretrainSettings, SupervisedSettings
 from asc.schema import DERIVED, Settings
-from asc.settings import DataSettings, FeatureSettings, Precision, PretrainSettings, SceneDataSettings
+from asc.settings import (
+    USUAL_MOMENTUM,
+    AnyDataSettings,
+    FeatureSettings,
+    Precision,
+    WeightFormat,
+)
 from trainables.specs import PretrainSpec, Spec
 
 
@@ -30,7 +37,7 @@ class DataRequest:
     """One dataset: a corpus, its split, and the variant of its features."""
 
     role: Role
-    data: DataSettings | SceneDataSettings
+    data: AnyDataSettings
     features: FeatureSettings
     correction: Treatment | None = None
     responses: tuple[str, int] | None = None
@@ -49,6 +56,8 @@ class Link:
 
     spec: Spec
     data: DataRequest
+    teacher: "list[Link] | None" = None
+    """The stages of the teacher that it distils, up to the one that gives the logits."""
 
 
 Chains = dict[str | None, list[Link]]
@@ -62,6 +71,8 @@ class Context:
     auto_precision: Precision
     selects: bool = False
     """Whether some cell chooses among the epochs of this cell's training."""
+    validates: bool = False
+    """Whether the cell's model is going to be scored on validation clips, as a search's candidate is."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +104,8 @@ class Plugins:
     """The settings that the study gives this cell, and that only other plug-ins have."""
     file_keys: Mapping[str, str]
     """What stands for each of the cell's files in a stage, by the text that names the file."""
+    cells: "Mapping[str, Config]" = field(default_factory=dict)
+    """The other cells that this one builds on, by the setting that names each."""
 
 
 SHARED_CHECKPOINT = "Seeds that start from a checkpoint all share it, so their claims cover that checkpoint alone."
@@ -116,12 +129,16 @@ class Config(Settings):
     phases: ClassVar[tuple[str, ...]] = ()
     """The results that one combination of settings can have, if it has more than one."""
     metric: ClassVar[str] = "accuracy"
+    names_cells: ClassVar[tuple[str, ...]] = ()
+    """The settings whose value is the name of another listed cell."""
     objectives: ClassVar[tuple[str, ...]]
     """The bundled rules that a search may use, the default first."""
 
     plugins: Annotated[Plugins, GetPydanticSchema(lambda *_: core_schema.any_schema()), Field(exclude=True), DERIVED]
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` takes bf16 where the hardware has it, and a study keeps to what its first training took."""
+    weights: WeightFormat = "fp32"
+    """The format to which the weights are rounded for scoring and export. The network still computes in fp32."""
     features: FeatureSettings = FeatureSettings()
     pretrain: PretrainSettings = PretrainSettings()
 
@@ -134,6 +151,12 @@ class Config(Settings):
 
     def why_unused(self, setting: str) -> str | None:
         """Returns why this cell's stages have no use for a setting, if the recipe knows of a reason."""
+        section, _, name = setting.partition(".")
+        if isinstance(schedule := getattr(self, section, None), SupervisedSettings):
+            if name == "momentum" and schedule.optimizer != "sgd" and schedule.momentum != USUAL_MOMENTUM:
+                return f"{section}.optimizer is not sgd"
+            if setting == "pretrain.warmup" and self.pretrain.warmup and schedule.warmup_steps:
+                return "pretrain.warmup_steps takes its place. Set that to 0"
         return None
 
     def as_control(self) -> Self | None:
@@ -156,7 +179,17 @@ class Config(Settings):
     def fingerprint(self) -> str:
         """It is equal for cells that have the same stages, on any corpus and hardware."""
         chains = self.chains(Context("fp32", self.selects)).items()
-        stages = [[phase, *((link.spec.model_dump_json(), link.data.id) for link in links)] for phase, links in chains]
+        stages = [
+            [
+                phase,
+                *(
+                    (part.spec.model_dump_json(), part.data.id)
+                    for link in links
+                    for part in (*(link.teacher or ()), link)
+                ),
+            ]
+            for phase, links in chains
+        ]
         return digest(self.precision, stages)
 
     def dump(self) -> dict[str, Any]:
@@ -214,16 +247,33 @@ class Config(Settings):
 
     def _pretraining(self, context: Context, **fields: Any) -> tuple[PretrainSpec, tuple[str, int] | None]:
         """Returns the spec of pretraining with these fields, and the convolved copies that its dataset must have."""
-        augment = {name: value for choice in self.augmentations for name, value in choice.values.items()}
-        custom = self.plugins.choices.get(CUSTOM_AUGMENTATION.setting)
         spec = PretrainSpec(
-            **self._shared_fields() | fields,
+            **self._shared_fields() | self._augment_fields(self.augmentations) | fields,
             precision=self._precision(context),
-            pretrain=self.pretrain.model_copy(update={"checkpoint": self._key_of(self.pretrain.checkpoint)}),
-            augment=augment | ({"custom": custom.name} if custom else {}),
-            augment_code=custom.code if custom else None,
+            pretrain=self.pretrain.in_effect(self._key_of(self.pretrain.checkpoint)),
         )
         return spec, next(filter(None, (choice.plugin.convolved_copies() for choice in self.augmentations)), None)
+
+    @staticmethod
+    def _augment_fields(augmentations: list[Choice[Any]]) -> dict[str, Any]:
+        augment = {name: value for choice in augmentations for name, value in choice.values.items()}
+        custom = next((choice for choice in augmentations if choice.code), None)
+        return (
+            {"augment": augment | {"custom": custom.name}, "augment_code": custom.code}
+            if custom
+            else {"augment": augment}
+        )
+
+    def _require_no_device_statistics(self) -> None:
+        if self.normalization.plugin_class.uses_statistics:
+            raise ValueError(
+                f"normalization {self.normalization.name} takes statistics of each device, which only the adaptation "
+                "recipe has. Choose one that sits inside the network, such as ResNorm or RFN"
+            )
+
+    def _named_by_network(self) -> Cell:
+        name = self.network.plugin_class.title or self.network.name
+        return Cell(aliases=[], name=name, hidden=["model.name"], derived_columns=self._derived_columns())
 
     def _key_of(self, file: str | None) -> str | None:
         return self.plugins.file_keys[file] if file else None

@@ -8,7 +8,8 @@ from analysis.results.design import EVERY_PHASE, LABELLED_ONLY, PHASES, Cell
 from asc.methods.semi_supervised.registry import SEMI_SUPERVISED
 from asc.normalization.treatment import Treatment
 from asc.plugins import Choice
-from asc.settings import FeatureSettings, FinetuneSettings, PretrainFeatureSettings, SceneDataSettings
+from asc.schedules import FinetuneSettings
+from asc.settings import FeatureSettings, PretrainFeatureSettings, SceneDataSettings
 from sweeps.recipes.base import SHARED_CHECKPOINT, Chains, Config, Context, DataRequest, Link, Slot
 from trainables.specs import WITHOUT_UNLABELLED, EvaluateSpec, FinetuneSpec, PseudoLabelSpec, Spec
 
@@ -77,11 +78,7 @@ class SemiSupervisedConfig(Config):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.normalization.plugin_class.uses_statistics:
-            raise ValueError(
-                f"normalization {self.normalization.name} takes statistics of each device, which only the adaptation "
-                "recipe has. Choose one that sits inside the network, such as ResNorm or RFN"
-            )
+        self._require_no_device_statistics()
         if self.finetune.checkpoint and self.finetune.from_scratch:
             raise ValueError("finetune.checkpoint and finetune.from_scratch exclude each other")
         if self.pretrains and self.pretrain.needs_validation:
@@ -96,7 +93,7 @@ class SemiSupervisedConfig(Config):
 
     def chains(self, context: Context) -> Chains:
         shared: dict[str, Any] = {**self._shared_fields(), "treatment": Treatment()}
-        settings = self.finetune.model_copy(update={"checkpoint": self._key_of(self.finetune.checkpoint)})
+        settings = self.finetune.in_effect(self._key_of(self.finetune.checkpoint))
         first = FinetuneSpec(**shared, precision=self._precision(context), finetune=settings)
         phases: dict[str, list[Spec]] = {PHASES[0]: [first]}
         if self.method:
@@ -112,13 +109,12 @@ class SemiSupervisedConfig(Config):
         scenes = DataRequest(self.data_role, split, self.features)
         start = [self._pretraining_link(context)] if self.pretrains else []
         return {
-            phase: [*start, *(Link(spec, scenes) for spec in (*specs, EvaluateSpec(**shared)))]
+            phase: [*start, *(Link(spec, scenes) for spec in (*specs, EvaluateSpec(**shared, weights=self.weights)))]
             for phase, specs in phases.items()
         }
 
     def describe(self) -> Cell:
-        name = self.network.plugin_class.title or self.network.name
-        return Cell(aliases=[], name=name, hidden=["model.name"], derived_columns=self._derived_columns())
+        return self._named_by_network()
 
     def why_unused(self, setting: str) -> str | None:
         section, network = setting.partition(".")[0], self.network.plugin_class
@@ -130,7 +126,7 @@ class SemiSupervisedConfig(Config):
             return None if takes else f"{self.network.name} pretrains on the features that it is fine-tuned on"
         if setting == "data.test_cities" and self.data.split != "city":
             return "data.split is not city"
-        return None
+        return super().why_unused(setting)
 
     def _second_phase(
         self, method: "Choice[SemiSupervisedMethod]", first: FinetuneSpec, shared: dict[str, Any]

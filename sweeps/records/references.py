@@ -1,6 +1,6 @@
 """What a study or a search has in the store. Status, tracking and cleaning read this, and never recompute a key."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from asc.errors import InputError
 from asc.settings import Precision
-from sweeps.graph import DataKeys, Template
+from sweeps.graph import DataKeys, KeysOf, Stage, Template, templates_of
 from trainables.specs import Kind
 from trainables.store.folders import imported_key
 
@@ -70,6 +70,15 @@ class StoreReferences(BaseModel):
     @property
     def labels(self) -> dict[str, str]:
         return {name: stage.label for name, stage in self.stages.items()}
+
+    def add_teachers(self, stages: Sequence[Stage], keys_of: KeysOf) -> None:
+        """Lists the stages that belong to no cell, and that students need."""
+        for template in templates_of(stages):
+            of_template = [stage for stage in stages if stage.template.id == template.id]
+            entry = StageKeys.of(template, f"{template.spec.kind} teacher", [stage.key for stage in of_template])
+            entry.seeds = [stage.seed for stage in of_template]
+            self.stages[f"teacher {template.id}" if template.id in self.stages else template.id] = entry
+            self.note_inputs(template, keys_of(template.request))
 
     def note_inputs(self, template: Template, data: DataKeys) -> None:
         spec = template.spec

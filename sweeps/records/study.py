@@ -62,6 +62,7 @@ class StudyRecord(StoreReferences):
                 label = cell.training_label(template.spec.kind)
                 record.stages[template.id] = StageKeys.of(template, label, graph.keys[template.id])
                 record.note_inputs(template, keys_of(template.request))
+        record.add_teachers(graph.teacher_stages, keys_of)
         return record
 
     @property

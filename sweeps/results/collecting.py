@@ -72,7 +72,12 @@ class Collection:
         test_sets = [self.test_set(cell.dataset) for cell in self.record.cells]
         if not design.phased and (
             unseen := sorted(
-                {str(name) for one in set(test_sets) for name in set(one.devices) - one.training_clips.keys()}
+                {
+                    str(name)
+                    for one in set(test_sets)
+                    if not one.pools
+                    for name in set(one.devices) - one.training_clips.keys()
+                }
             )
         ):
             notes.append(f"Unseen devices, with no training clips, count as targets: {', '.join(unseen)}.")
@@ -98,6 +103,7 @@ class Collection:
                     probabilities=partial(self._probabilities, stages),
                     spectra=load_file(self.store.stage(stage.key) / PREDICTIONS)["spectra"],
                     parameters=stage.results["parameters"],
+                    bytes=stage.results.get("bytes", 4 * stage.results["parameters"]),
                     macs=stage.results["macs"],
                     epochs=[one.results["epoch"] for one in stages.values() if "epoch" in one.results],
                     pseudo_labels=self._pseudo_labels(at),
@@ -146,18 +152,11 @@ class Collection:
         """Datasets that differ only in their features share one, so that their cells are resampled together."""
         training, test = self.indices(dataset)
         trained = {device: len(rows) for device, rows in training.rows.items()}
-        described = (
-            training.classes,
-            training.source,
-            test.labels,
-            test.devices,
-            test.groups,
-            trained,
-            training.parallel_kept,
-        )
+        # Cells with other shares of the training clips are still scored on the same test set.
+        described = (training.classes, training.source, test.labels, test.devices, test.groups, test.names, test.pools)
         arrays = np.array(test.labels), np.array(test.devices), np.array(test.groups)
-        own = EvaluationSet(training.classes, training.source, *arrays, trained, training.parallel_kept)
-        return self._test_sets.setdefault(digest(described, test.names), own)
+        found = EvaluationSet(training.classes, training.source, *arrays, trained, training.parallel_kept, test.pools)
+        return self._test_sets.setdefault(digest(described, list(trained), training.parallel_kept), found)
 
     def _provenance(self) -> dict[str, str]:
         record, stages = self.record, self.stages.values()
@@ -175,8 +174,11 @@ class Collection:
                 f"{name}={value}" for name, value in self._settings.items() if name not in record.design.axes
             ),
             "Data fingerprint": ", ".join(dict.fromkeys(cell.dataset for cell in record.cells)),
-            "Training clips": ", ".join(
-                f"{name}: {clips:,}" for name, clips in self.test_set(record.cells[0].dataset).training_clips.items()
+            "Training clips": " or ".join(
+                dict.fromkeys(
+                    ", ".join(f"{name}: {len(rows):,}" for name, rows in self.indices(cell.dataset)[0].rows.items())
+                    for cell in record.cells
+                )
             ),
             "Test clips": ", ".join(
                 f"{name}: {clips:,}"

@@ -88,7 +88,15 @@ class TrainedModel:
         return self.record.cells[self.cell].dataset
 
     def weights(self, seed: int) -> bytes:
-        return self.store.read(self.keys[seed][-2], WEIGHTS)
+        """Returns a seed's safetensors file, in the format in which the cell was scored."""
+        stored = self.store.read(self.keys[seed][-2], WEIGHTS)
+        if self.spec.weights == "fp32":
+            return stored
+        from safetensors.torch import load, save
+
+        from asc.models.weights import in_format
+
+        return save(in_format(load(stored), self.spec.weights))
 
     def predictor(self, allow_gpu: bool = True) -> "Predictor":
         from safetensors.torch import load
@@ -113,7 +121,7 @@ class TrainedModel:
                 device: DeviceMoments(clips=clips, mean=mean.tolist(), variance=variance.tolist())
                 for device, (clips, mean, variance) in summaries.items()
             },
-            unseen=[device for device in test.rows if device not in index.rows and not record.design.phased],
+            unseen=[] if record.design.phased else sorted({*test.rows, *index.device_places} - index.rows.keys()),
             correction=Correction.load(store.features(index.features)) if spec.treatment.corrects_spectrum else None,
             seeds=list(self.keys),
             provenance={

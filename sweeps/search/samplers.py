@@ -1,15 +1,19 @@
 """Where candidates come from. A proposal depends only on the seed, its number and the batches before it."""
 
+import itertools
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from asc.digest import stream_seed
+from asc.errors import InputError
 from sweeps.config.search_space import Range, Search, Values
 
 # In batches: Optuna draws at random until it has this many.
 STARTUP_BATCHES = 2
+MAX_TRIES = 500
+"""A search is refused if this many candidates in a row are all beyond its limits."""
 
 
 def propose(search: Search, told: Sequence[tuple[Values, float]], numbers: range) -> list[Values]:
@@ -19,28 +23,57 @@ def propose(search: Search, told: Sequence[tuple[Values, float]], numbers: range
     return _from_optuna(search, told, numbers) if search.settings.sampler == "optuna" else at_random(search, numbers)
 
 
-def at_random(search: Search, numbers: range) -> list[Values]:
-    def share(number: int, name: str) -> float:
-        return random.Random(stream_seed(search.settings.sampler_seed, f"{number} {name}")).random()
+def budget_of(search: Search) -> int:
+    """A grid may have fewer points within the limits than the budget allows."""
+    if search.excess and search.settings.sampler == "grid":
+        return len(_from_grid(search, range(search.budget)))
+    return search.budget
 
-    return [{name: own.at(share(number, name)) for name, own in search.space.items()} for number in numbers]
+
+def at_random(search: Search, numbers: range) -> list[Values]:
+    def draws(number: int) -> Iterator[Values]:
+        for attempt in itertools.count():
+            stream = f"{number} again {attempt}" if attempt else str(number)
+            yield {
+                name: searched.at(random.Random(stream_seed(search.settings.sampler_seed, f"{stream} {name}")).random())
+                for name, searched in search.space.items()
+            }
+
+    return [next(_within_limits(search, draws(number))) for number in numbers]
+
+
+def _within_limits(search: Search, candidates: Iterable[Values]) -> Iterator[Values]:
+    """Yields the candidates that meet the limits. It refuses a search in which none of the first ones does."""
+    found, excess = False, []
+    for tried, values in enumerate(candidates, 1):
+        if not (search.excess and (excess := search.excess(values))):
+            found = True
+            yield values
+        elif not found and tried == MAX_TRIES:
+            break
+    if not found:
+        raise InputError(
+            "No candidate of search.space was found within the limits. The last that was tried has:", excess
+        )
 
 
 def _from_grid(search: Search, numbers: range) -> list[Values]:
-    """In a shuffled order, so that a budget below the grid's size still covers all of its ranges."""
-    steps = {name: own.steps(search.settings.points) for name, own in search.space.items()}
-    generator, places = random.Random(search.settings.sampler_seed), dict[int, None]()
-    size = math.prod(map(len, steps.values()))
-    while len(places) < numbers.stop:
-        places[generator.randrange(size)] = None
-    proposals = []
-    for place in list(places)[numbers.start :]:
-        values = {}
-        for name, own in steps.items():
-            place, at = divmod(place, len(own))
-            values[name] = own[at]
-        proposals.append(values)
-    return proposals
+    """Goes through the grid in a shuffled order, so that a budget below its size still covers all of its ranges."""
+    steps = {name: searched.steps(search.settings.points) for name, searched in search.space.items()}
+    generator, size = random.Random(search.settings.sampler_seed), math.prod(map(len, steps.values()))
+
+    def points() -> Iterator[Values]:
+        taken: set[int] = set()
+        while len(taken) < size:
+            if (place := generator.randrange(size)) not in taken:
+                taken.add(place)
+                values = {}
+                for name, choices in steps.items():
+                    place, index = divmod(place, len(choices))
+                    values[name] = choices[index]
+                yield values
+
+    return list(itertools.islice(_within_limits(search, points()), numbers.start, numbers.stop))
 
 
 def _from_optuna(search: Search, told: Sequence[tuple[Values, float]], numbers: range) -> list[Values]:
@@ -76,4 +109,9 @@ def _from_optuna(search: Search, told: Sequence[tuple[Values, float]], numbers: 
         asked = [study.ask(distributions).params for _ in numbers]
     finally:
         optuna.logging.set_verbosity(verbosity)
-    return [{name: value(own, params[name]) for name, own in space.items()} for params in asked]
+    proposed = [{name: value(own, params[name]) for name, own in space.items()} for params in asked]
+    # Optuna knows nothing of the limits, so a random candidate within them takes the place of one beyond.
+    return [
+        at_random(search, range(number, number + 1))[0] if search.excess and search.excess(values) else values
+        for number, values in zip(numbers, proposed, strict=True)
+    ]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from analysis.results.design import ORACLE, PHASE, Comparison
+from analysis.results.design import BEYOND_LIMITS, ORACLE, PHASE, Comparison
 from analysis.results.search import WINNER, Candidate, SearchResults
 from asc.digest import digest
 from asc.settings import Precision
@@ -16,11 +16,11 @@ from sweeps.config.effects import Case, idle_settings
 from sweeps.config.search_space import Search, Values, as_reference
 from sweeps.config.study import Study
 from sweeps.config.studyfile import as_yaml
-from sweeps.graph import KeysOf, Stage, Template, build_graph, candidate_chain
+from sweeps.graph import KeysOf, Stage, Template, build_graph, candidate_chain, templates_of
 from sweeps.recipes.base import Context
 from sweeps.records.journal import Journal
 from sweeps.records.references import StageKeys
-from sweeps.search.samplers import propose
+from sweeps.search.samplers import budget_of, propose
 
 Propose = Callable[[Search, Sequence[tuple[Values, float]], range], list[Values]]
 ScoreOf = Callable[[str], float | None]
@@ -30,7 +30,8 @@ ScoreOf = Callable[[str], float | None]
 def every_template(study: Study, keys_of: KeysOf, precision: Precision = "fp32") -> list[Template]:
     """Returns the templates to check before a run: those of its cells, and those at the ends of a search's ranges."""
     corners = _corners(study.search, Context(precision), keys_of) if study.search else []
-    return [*build_graph(study, keys_of, precision).templates.values(), *itertools.chain(*corners)]
+    graph = build_graph(study, keys_of, precision)
+    return [*graph.templates.values(), *templates_of(graph.teacher_stages), *itertools.chain(*corners)]
 
 
 def _corners(search: Search, context: Context, keys_of: KeysOf) -> list[list[Template]]:
@@ -42,12 +43,14 @@ class Searching:
         self, study: Study, keys_of: KeysOf, precision: Precision, generated_corpus: str | None, folder: Path
     ) -> None:
         assert study.search
-        self.study, self.search, self.keys_of = study, study.search, keys_of
-        self.context, search = Context(precision), study.search
+        self.study, self.keys_of, self.context = study, keys_of, Context(precision)
+        limits = study.header.limits
+        self.search = search = replace(study.search, excess=self._excess) if limits else study.search
         identity = digest(
             search.settings.model_dump(exclude={"budget"}),
             {name: vars(own) for name, own in search.space.items()},
             [chain[-1].id for chain in _corners(search, self.context, keys_of)],
+            *([limits.hashed()] if limits else []),
         )
         earlier = Journal.load(folder)
         reference = build_graph(study, keys_of, precision).design
@@ -61,11 +64,14 @@ class Searching:
                 measure=search.objective.plugin_class.measure or search.objective.name.replace("_", " "),
                 lower_is_better=search.objective.plugin_class.lower_is_better,
                 sampler=search.settings.sampler,
-                budget=search.budget,
+                budget=budget_of(search),
                 seeds=search.settings.seeds,
                 logarithmic=[name for name, own in search.space.items() if own.log],
                 reference=search.combination({}).axes,
-                caveats=[*reference.cells[-1].caveats, *self._winners_caveats],
+                caveats=[
+                    *(mark for mark in reference.cells[-1].caveats if mark != BEYOND_LIMITS),
+                    *self._winners_caveats,
+                ],
             ),
         )
 
@@ -73,8 +79,8 @@ class Searching:
         """Each round must be in the store before the next is asked for. A failed stage ends the search unfinished."""
         search, journal, results = self.search, self.journal, self.journal.results
         told: list[tuple[Values, float]] = []
-        for first in range(0, search.budget, search.batch):
-            numbers = range(first, min(first + search.batch, search.budget))
+        for first in range(0, results.budget, search.batch):
+            numbers = range(first, min(first + search.batch, results.budget))
             if len(journal.proposed) < numbers.stop:
                 journal.proposed += propose(search, told, numbers)[len(journal.proposed) - first :]
             combinations = {number: search.combination(journal.proposed[number]) for number in numbers}
@@ -113,6 +119,12 @@ class Searching:
         )
         comparison = Comparison(name=WINNER, cells=self._last_cell(best), against=self._last_cell(reference))
         return replace(self.study, combinations=[reference, best], comparisons=[comparison], listed=True)
+
+    def _excess(self, values: Values) -> list[str]:
+        search, limits = self.search, self.study.header.limits
+        assert limits
+        chain = candidate_chain(search.combination(values).config, search.objective, self.context, self.keys_of)
+        return limits.exceeded_by(chain[-1].cost)
 
     @property
     def _winners_caveats(self) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ SHOWN_METRICS = (
     "source_accuracy_mean",
     "target_accuracy",
     "target_macro_accuracy_mean",
+    "all_macro_accuracy_mean",
 )
 WIDTHS = {"attributes.`Run Name`": 380} | {f"metrics.`{name}`": 170 for name in SHOWN_METRICS}
 FIRST_VIEW = {"selectedColumns": list(WIDTHS)[1:], "columnOrder": list(WIDTHS), "columnWidths": WIDTHS}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from analysis.results.design import METHOD_VALUES
 from asc.data.splits.protocol import POOLED_DOMAINS
+from asc.data.splits.supervised import ALL, POOLS
 from asc.digest import digest
 from sweeps.ownership import LABEL_FOLDERS
 from sweeps.records.study import StudyRecord
@@ -98,7 +99,7 @@ class Mirror:
         tags["mlflow.note.content"] = f"Trainings: {', '.join(links)}"
         name = f"{self.record.design.cells[cell].label}, seed {seed}"
         run = self.experiment.open(self._seed_id(cell, seed), name, tags, stage.started)
-        points = [Point(metric, value, stage.ended) for metric, value in _scores(stage).items()]
+        points = [Point(metric, value, stage.ended) for metric, value in (_scores(stage) | _cost(stage)).items()]
         self.experiment.log(run, points, self._params(cell) | {"seed": str(seed)})
         self.experiment.set_status(run, "FINISHED", stage.ended)
 
@@ -113,7 +114,7 @@ class Mirror:
                 values[metric].append(value)
         summary = {f"{metric}_mean": statistics.fmean(own) for metric, own in values.items()}
         summary |= {f"{metric}_sd": statistics.stdev(own) for metric, own in values.items() if len(own) > 1}
-        summary["seeds"] = len(keys)
+        summary |= {"seeds": len(keys)} | (_cost(self.store.record(keys[0])) if keys else {})
         # MLflow shows the value with the highest step, so added seeds replace the earlier summary.
         points = [Point(metric, value, time.time(), len(keys)) for metric, value in summary.items()]
         self.experiment.log(run, points, self._params(cell))
@@ -123,9 +124,14 @@ class Mirror:
 def _scores(stage: StageRecord) -> dict[str, float]:
     """Every metric for the pooled domains, but only accuracy per device: the UI crawls under many keys."""
     scores: dict[str, float] = {}
+    pools = POOLS if any(score["domain"] == ALL for score in stage.results["scores"][:1]) else POOLED_DOMAINS
     # The UI plots a run's first metric by default.
     for score in sorted(stage.results["scores"], key=lambda score: score["domain"] != "target"):
-        pooled = score["domain"] in POOLED_DOMAINS
+        pooled = score["domain"] in pools
         prefix = score["domain"] if pooled else "device_" + re.sub(r"[^\w-]", "_", score["domain"])
         scores |= {f"{prefix}_{metric}": score[metric] for metric in (METRICS if pooled else METRICS[:1])}
     return scores
+
+
+def _cost(stage: StageRecord) -> dict[str, float]:
+    return {name: stage.results[name] for name in ("parameters", "bytes", "macs") if name in stage.results}

@@ -24,7 +24,7 @@ class TrainingRuns:
         self.stages = {
             key: (stage, seed)
             for stage in references.stages.values()
-            if stage.kind not in ("evaluate", "validate")
+            if stage.kind not in ("evaluate", "validate", "teach")
             for seed, key in zip(stage.seeds or seeds, stage.keys, strict=True)
         }
         self.unfinished = {key: None for key in self.stages if not experiment.is_finished(key)}

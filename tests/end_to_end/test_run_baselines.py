@@ -18,10 +18,10 @@ from asc.features.logmel import LogMel
 from asc.settings import FeatureSettings
 from sweeps.config.studyfile import BUNDLED
 from sweeps.records.study import StudyRecord
-from trainables.specs import Member
 from trainables.stages.dispatch import work_on
 from trainables.store.folders import Store
 from trainables.store.indices import EvaluationIndex, TrainingIndex
+from trainables.work import Member
 
 pytestmark = pytest.mark.usefixtures("local_ray", "without_figures")
 RULES = ["last", "source", "entropy", "IM", "SND", "oracle"]

@@ -18,12 +18,14 @@ from asc.engine.lanes import CapturedLane, open_lane
 from asc.engine.state import load_state, save_state
 from asc.engine.training import DEFAULT_STREAM
 from asc.normalization.treatment import Treatment
-from asc.settings import FeatureSettings, FinetuneSettings, PretrainSettings
-from trainables.specs import AdaptSpec, FinetuneSpec, Member, PretrainSpec
+from asc.schedules import FinetuneSettings, PretrainSettings
+from asc.settings import FeatureSettings
+from trainables.specs import AdaptSpec, FinetuneSpec, PretrainSpec
 from trainables.stages import features
 from trainables.stages.dispatch import work_on
 from trainables.store.folders import Store
 from trainables.store.indices import TrainingIndex
+from trainables.work import Member
 
 pytestmark = [pytest.mark.null_gpu, pytest.mark.skipif("NULL_GPU" not in os.environ, reason="not on the null GPU")]
 EVERY_WAY = ("compiled", "captured", "eager")

@@ -36,6 +36,18 @@ CASES = {
         {"model": {"width": 0.06, "deltas": True}, "normalization": "SC", "features.log": "dB"},
         {"device": "c"},
     ),
+    "cp-mobile": (
+        {
+            "recipe": "supervised",
+            "finetune.per_device": True,
+            "finetune.epochs": 3,
+            "pretrain.warmup_steps": 0,
+            "augment.frequency_mask": False,
+            "features.window_length": 400,
+            "weights": "fp16",
+        },
+        {"device": "b"},
+    ),
     "se-trans": ({"model": {"width": 0.1}, "normalization": "ResNorm", "features.fft": 500}, {"ensemble": True}),
 }
 

@@ -8,7 +8,8 @@ import torch
 
 import sweeps
 from asc.normalization.treatment import Treatment
-from asc.settings import FeatureSettings, PretrainSettings
+from asc.schedules import PretrainSettings
+from asc.settings import FeatureSettings
 from sweeps.config.grid import load_study
 from sweeps.preflight import capacity
 from trainables.specs import PretrainSpec

@@ -70,7 +70,9 @@ def transformed(train, x, device, **treatment):
     statistics = Statistics(
         {name: summarise(np.array([clip_moments(c) for c in clips])) for name, clips in train.items()}, 7, "a"
     )
-    clips = Clips.select(torch.from_numpy(x[None]), {device: [0]}, statistics, Treatment(**treatment))
+    clips = Clips.select(
+        torch.from_numpy(x[None]), {device: [0]}, lambda name: statistics.affine(Treatment(**treatment), name)
+    )
     return clips.batch(torch.tensor([0]))[0, 0].numpy()
 
 

@@ -40,7 +40,8 @@ def test_a_training_keeps_its_numbers(method):
 def test_every_network_and_augmentation_is_pinned():
     pinned = {MODELS[method.partition(" ")[2] or "kaggle"]["name"] for method in EVERY_METHOD}
     assert pinned == set(NETWORKS.bundled)
-    modules = {type(augmentation).__module__ for augmentation in make_training("augmented", 0).chain.augmentations}
+    chains = [make_training(method, 0).chain for method in ("augmented", "distilled cp-mobile")]
+    modules = {type(augmentation).__module__ for chain in chains for augmentation in chain.augmentations}
     assert modules == {plugin.__module__ for _, plugin in AUGMENTATIONS}
 
 

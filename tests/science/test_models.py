@@ -23,9 +23,9 @@ def test_parameter_counts():
 def test_macs_are_those_of_the_layer_table():
     convolutions = 32 * 144 * 48 * 121 + 15 * 24 * 128 * 48 * 25 + 77 * 9 * (128 + 192) * 192 + 45 * 128 * 192 * 9
     linear = 1536 * 256 + 256 * 256 + 256 * 10
-    assert (
-        count_macs(KaggleSettings().build(FeatureSettings(), 10, NoNormalization()), 64, 431) == convolutions + linear
-    )
+    assert count_macs(
+        KaggleSettings().build(FeatureSettings(), 10, NoNormalization()), 64, 431
+    ) == convolutions + linear + 2 * (48 + 128 + 128)
 
 
 @pytest.mark.parametrize(("pool", "size"), [(3, 1536), (2, 3200)])

@@ -32,7 +32,8 @@ from asc.models.network import batch_norms
 from asc.models.weights import load_for_device
 from asc.normalization.frequency import ResNormLayer, RFNLayer
 from asc.normalization.treatment import Treatment
-from asc.settings import FeatureSettings, FinetuneSettings
+from asc.schedules import FinetuneSettings
+from asc.settings import FeatureSettings
 from sweeps.config.grid import load_study
 
 PAPER = load_study("semi-supervised", 1).combinations[-1].config

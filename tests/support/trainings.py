@@ -5,10 +5,12 @@ import copy
 import numpy as np
 import torch
 
+from asc.augment.frequency_mask import FrequencyMask
 from asc.augment.mixstyle import FreqMixStyle
 from asc.augment.mixup import Mixup
 from asc.augment.modulation import SpectrumModulation
 from asc.augment.responses import ImpulseResponses
+from asc.augment.shift import TimeShift
 from asc.augment.specaugment import SpecAugment
 from asc.engine.backend import Backend
 from asc.engine.lanes import open_lane
@@ -16,11 +18,14 @@ from asc.engine.pack import train_pack
 from asc.features.clips import Clips, LabelledClips
 from asc.methods.adaptation.base import Domains
 from asc.methods.adaptation.registry import ADAPTATIONS
+from asc.methods.distillation import Distilling
+from asc.methods.per_device import DeviceFinetuning
 from asc.methods.semi_supervised.base import PartlyLabelled
 from asc.methods.semi_supervised.registry import SEMI_SUPERVISED
 from asc.methods.supervised import Finetuning, Pretraining
 from asc.models.building import Blueprint
-from asc.settings import FeatureSettings, FinetuneSettings, PretrainSettings
+from asc.schedules import Distillation, FinetuneSettings, PretrainSettings
+from asc.settings import FeatureSettings
 
 CPU = Backend.on(torch.device("cpu"), "fp32")
 FEATURES = FeatureSettings(sample_rate=16000, seconds=1.7, fft=512, hop=100, bands=48)
@@ -29,6 +34,7 @@ MODELS = {
     "kaggle": {"name": "kaggle", "width": 0.1, "hidden": 12},
     "ResNorm": {"name": "kaggle", "width": 0.1, "hidden": 12, "frequency_norm": "ResNorm"},
     "cp-resnet": {"name": "cp-resnet", "width": 1 / 32, "deltas": True},
+    "cp-mobile": {"name": "cp-mobile", "width": 0.25},
     "se-trans": {"name": "se-trans", "width": 1 / 16, "frequency_norm": "RFN"},
 }
 CLASSES = 3
@@ -38,6 +44,7 @@ EVERY_METHOD = [
     "pretrain",
     *(f"{name} {NETWORK_OF.get(name, '')}".strip() for name in (*ADAPTATIONS.bundled, *SEMI_SUPERVISED.bundled)),
     *("augmented cp-resnet", "augmented se-trans", "finetune cp-resnet"),
+    *("distilled cp-mobile", "per-device cp-mobile"),
 ]
 
 
@@ -63,6 +70,10 @@ def every_augmentation(source, features):
     ]
 
 
+def task_1_augmentations(features):
+    return [TimeShift(3, both_ways=True), FrequencyMask(4, features.bands, -3.0), Mixup(0.3)]
+
+
 def make_training(method, seed, backend=CPU, dtype=torch.float32, source_clips=30, plugin=None, **settings):
     """`method` may be followed by the name of one of `MODELS`. `plugin` takes the place of the registry's class."""
     method, _, network = method.partition(" ")
@@ -79,6 +90,18 @@ def make_training(method, seed, backend=CPU, dtype=torch.float32, source_clips=3
     if method == "augmented":
         scheduled = PretrainSettings(**{"schedule": "cosine", "warmup": 0.25, "keep": "last"} | settings)
         return Pretraining(model, source, validation, scheduled, backend, seed, every_augmentation(source, features))
+    modern = {"schedule": "cosine", "warmup_steps": 3, "weight_decay": 0.01, "label_smoothing": 0.1, "keep": "last"}
+    if method == "distilled":
+        teacher = torch.randn(len(source), CLASSES, generator=torch.Generator().manual_seed(5), dtype=dtype)
+        schedule, augmentations = (
+            PretrainSettings(**modern | {"optimizer": "adamw"} | settings),
+            task_1_augmentations(features),
+        )
+        return Distilling(model, source, validation, schedule, backend, seed, augmentations, Distillation(), teacher)
+    if method == "per-device":
+        places = {"a": range(len(source) - 9), "b": range(len(source) - 9, len(source))}
+        schedule = PretrainSettings(**modern | {"optimizer": "sgd", "patience": None} | settings)
+        return DeviceFinetuning(model, source, places, schedule, backend, seed, task_1_augmentations(features))
     if method in ("finetune", *SEMI_SUPERVISED.bundled):
         values = {"ratio": 2, "threshold": settings.pop("threshold", 0.4), "options": settings.pop("options", {})}
         tuning = FinetuneSettings(**{"decay_epochs": 1, "keep": "last"} | settings)

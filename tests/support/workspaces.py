@@ -2,7 +2,7 @@
 
 import json
 
-from trainables.specs import Pack
+from trainables.work import Pack
 
 TINY_STUDY = """
 name: tiny

@@ -10,15 +10,18 @@ import torch
 from asc.engine.hardware import gpu_problem
 from asc.engine.memory import reset_peak
 from trainables.node import UnfitNode
-from trainables.specs import TRAININGS, Kind, Pack, Work
+from trainables.specs import TRAININGS, Kind
 from trainables.stages.evaluate import evaluate
 from trainables.stages.pseudolabel import pseudolabel
+from trainables.stages.teach import teach
 from trainables.stages.training import train
 from trainables.stages.validate import validate
+from trainables.work import Pack, Work
 
 STAGES: dict[Kind, Callable[[Pack, Any], Work]] = {
     **dict.fromkeys(TRAININGS, train),
     "pseudolabel": pseudolabel,
+    "teach": teach,
     "validate": validate,
     "evaluate": evaluate,
 }

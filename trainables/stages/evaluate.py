@@ -6,24 +6,22 @@ from safetensors.numpy import save
 
 from asc.evaluation.rules import Probabilities, SelectionRule
 from asc.evaluation.scores import domains, score
-from asc.models.size import count_macs, count_parameters
-from trainables.specs import EvaluateSpec, Member, Pack, Work
+from asc.models.size import network_cost
+from trainables.specs import EvaluateSpec
 from trainables.stages.inputs import Inputs
 from trainables.stages.outputs import Draft, Outcome, one_by_one
 from trainables.stages.validate import judged_on
 from trainables.store.folders import PREDICTIONS
 from trainables.store.indices import EvaluationIndex
+from trainables.work import Member, Pack, Work
 
 
 def evaluate(pack: Pack, spec: EvaluateSpec) -> Work:
     inputs = Inputs(pack, "fp32")
     test = EvaluationIndex.load(inputs.store.dataset(pack.dataset))
     labels, classes = np.array(test.labels), len(inputs.index.classes)
-    masks, spectra, sample = domains(test.devices, inputs.index.source), _mean_spectra(inputs, test), inputs.new_model()
-    size = {
-        "parameters": count_parameters(sample),
-        "macs": count_macs(sample, spec.features.bands, spec.features.frames),
-    }
+    masks, spectra = domains(test.devices, inputs.index.source, test.pools), _mean_spectra(inputs, test)
+    size = network_cost(spec.blueprint, spec.features, classes, spec.weights)
 
     def test_seed(draft: Draft) -> Outcome:
         member, arrays = draft.member, {"spectra": spectra}
@@ -63,6 +61,6 @@ def _mean_spectra(inputs: Inputs, test: EvaluationIndex) -> NDArray[np.float32]:
     spectra = []
     for device, rows in test.rows.items():
         before = inputs.moments[rows, 0].mean(axis=0)
-        centre, scale, offset = inputs.statistics.affine(inputs.pack.spec.treatment, device)
+        centre, scale, offset = inputs.affine(inputs.pack.spec.treatment, device)
         spectra.append([before, (before - centre) * scale + offset])
     return np.array(spectra, dtype=np.float32)

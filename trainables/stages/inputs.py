@@ -1,7 +1,7 @@
 """Loads what a pack works on."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +15,15 @@ from asc.evaluation.inference import infer
 from asc.features.clips import Clips, LabelledClips
 from asc.features.moments import Statistics, summarise
 from asc.models.network import Network
-from asc.models.weights import load_for_device
+from asc.models.weights import in_format, load_for_device
+from asc.normalization.base import Affine, Array
 from asc.normalization.treatment import Treatment
 from asc.settings import Precision
-from trainables.specs import Member, Pack
+from trainables.specs import ScoringSpec
 from trainables.stages.features import features_for
 from trainables.store.folders import PREDICTIONS, WEIGHTS, Store
 from trainables.store.indices import TrainingIndex
+from trainables.work import Member, Pack
 
 Rows = Mapping[str, Sequence[int]]
 """The rows of the feature cache, by device."""
@@ -56,11 +58,20 @@ class Inputs:
                 "so it reads them from the host's, which is slower."
             )
         self.moments = np.load(folder / "moments.npy", mmap_mode="r")
+
+    def affine(self, treatment: Treatment, device: str) -> Array:
+        """Returns a device's centre, scale and offset, as 3 × bands."""
+        if treatment.uses_statistics or treatment.standardize:
+            return self._statistics.affine(treatment, device)
+        return np.repeat(np.array([Affine()]).T, self.pack.spec.features.bands, axis=1)
+
+    @cached_property
+    def _statistics(self) -> Statistics:
         trained_on = {device: summarise(self.moments[rows]) for device, rows in self.index.rows.items()}
-        self.statistics = Statistics(trained_on, pack.spec.features.frames, self.index.source)
+        return Statistics(trained_on, self.pack.spec.features.frames, self.index.source)
 
     def clips(self, rows: Rows, treatment: Treatment | None = None) -> Clips:
-        return Clips.select(self.features, rows, self.statistics, treatment or self.pack.spec.treatment)
+        return Clips.select(self.features, rows, partial(self.affine, treatment or self.pack.spec.treatment))
 
     def source(self) -> LabelledClips:
         return self._labelled(self.index.rows[self.index.source], self.index.source_labels)
@@ -71,11 +82,9 @@ class Inputs:
     def target(self) -> Clips:
         return self.clips(self.index.target_rows)
 
-    def new_model(self) -> Network:
-        return self.pack.spec.blueprint.build(self.pack.spec.features, len(self.index.classes))
-
     def fresh_model(self, seed: int) -> Network:
-        return self.backend.build(self.new_model, seed, "model")
+        spec = self.pack.spec
+        return self.backend.build(partial(spec.blueprint.build, spec.features, len(self.index.classes)), seed, "model")
 
     @cached_property
     def users_weights(self) -> Weights:
@@ -90,8 +99,17 @@ class Inputs:
             return None
         return load(self.store.read(key, name))
 
+    @cached_property
+    def teacher_logits(self) -> torch.Tensor | None:
+        """The mean over the teachers that have not diverged. It is None if there is no such teacher."""
+        stored = [self.stored(key, PREDICTIONS) for key in self.pack.teachers]
+        logits = [tensors["logits"] for tensors in stored if tensors]
+        return torch.stack(logits).mean(0) if logits else None
+
     def start_of(self, member: Member) -> Start | None:
         """Reads a seed's start from the store. It returns None if what the seed builds on diverged."""
+        if self.pack.teachers and self.teacher_logits is None:
+            return None
         kind = self.pack.spec.starts_from
         origin = self.store.ancestor(member.parent, kind) if kind else None
         if (weights := self.stored(origin) if origin else self.users_weights) is None:
@@ -105,6 +123,8 @@ class Inputs:
         """Returns class probabilities by the parent's weights, or None if there are none or they overflow."""
         if (weights := self.stored(member.parent)) is None:
             return None
+        if isinstance(self.pack.spec, ScoringSpec):
+            weights = in_format(weights, self.pack.spec.weights)
         probabilities = self.run(self.fresh_model(member.seed), weights, rows).softmax(1)
         return probabilities.cpu() if probabilities.isfinite().all() else None
 

@@ -9,10 +9,11 @@ from trainables.specs import Kind
 from trainables.stages.adapt import adaptation
 from trainables.stages.finetune import finetuning
 from trainables.stages.inputs import Inputs, Make, Start
-from trainables.stages.pretrain import pretraining
+from trainables.stages.pretrain import pretraining, specializing
 
 MAKERS: dict[Kind, Callable[[Inputs, Any], Make]] = {
     "pretrain": pretraining,
+    "specialize": specializing,
     "adapt": adaptation,
     "finetune": finetuning,
 }

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from asc.engine.hardware import describe
 from asc.engine.memory import peak_bytes
 from trainables.node import library_versions
-from trainables.specs import Headway, Member, Work
 from trainables.stages.inputs import Inputs
 from trainables.store.checkpoints import Progress, discard_checkpoint
 from trainables.store.folders import HISTORY, RECORD, StageRecord, describe_files
+from trainables.work import Headway, Member, Work
 
 
 class Draft:

@@ -3,10 +3,11 @@
 from safetensors.torch import save
 
 from asc.methods.semi_supervised.pseudo_labels import REJECTED, pseudo_labels
-from trainables.specs import Pack, PseudoLabelSpec, Work
+from trainables.specs import PseudoLabelSpec
 from trainables.stages.inputs import Inputs
 from trainables.stages.outputs import Draft, Outcome, one_by_one
 from trainables.store.folders import PREDICTIONS
+from trainables.work import Pack, Work
 
 
 def pseudolabel(pack: Pack, spec: PseudoLabelSpec) -> Work:

@@ -13,7 +13,7 @@ from asc.engine.agreement import MakeTraining
 from asc.engine.lanes import Lane, open_lane
 from asc.engine.pack import PAUSE_SECONDS, Epoch, train_pack
 from asc.engine.state import load_state, save_state
-from trainables.specs import AdaptSpec, FinetuneSpec, Headway, Member, Pack, PretrainSpec, Work
+from trainables.specs import AdaptSpec, FinetuneSpec, LabelledSpec
 from trainables.stages.admission import MemoryBudget
 from trainables.stages.inputs import Inputs, Make
 from trainables.stages.making import maker
@@ -27,6 +27,7 @@ from trainables.store.checkpoints import (
     stacked_predictions,
 )
 from trainables.store.folders import PREDICTIONS, WEIGHTS, latest_values
+from trainables.work import Headway, Member, Pack, Work
 
 DIVERGED_COMPILED = "a seed diverged, so it trains again without the compiler to rule out a miscompiled step"
 
@@ -137,7 +138,7 @@ class PackTraining:
         draft.publish(epoch.diverged, {"epochs": epoch.number, "pack": pack_size, **how})
 
 
-def train(pack: Pack, spec: PretrainSpec | AdaptSpec | FinetuneSpec) -> Work:
+def train(pack: Pack, spec: LabelledSpec | AdaptSpec | FinetuneSpec) -> Work:
     """Seeds that the GPU's memory cannot hold at once wait for a next wave."""
     inputs = Inputs(pack, spec.precision)
     watched = isinstance(spec, AdaptSpec) and spec.predict_each_epoch is not None

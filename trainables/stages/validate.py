@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asc.evaluation.rules import SelectionRule
-from trainables.specs import Pack, ValidateSpec, Work
+from trainables.specs import ValidateSpec
 from trainables.stages.inputs import Inputs
 from trainables.stages.outputs import Draft, Outcome, one_by_one
 from trainables.store.indices import EvaluationIndex
+from trainables.work import Pack, Work
 
 
 def validate(pack: Pack, spec: ValidateSpec) -> Work:

@@ -14,12 +14,13 @@ from asc.engine.state import load_state, save_state
 from asc.engine.training import Weights
 from asc.errors import InputError
 from asc.methods.semi_supervised.pseudo_labels import REJECTED, pseudo_labels
-from trainables.specs import Pack, PseudoLabelSpec
+from trainables.specs import PseudoLabelSpec
 from trainables.stages.inputs import Inputs, Start
 from trainables.stages.making import maker
 from trainables.standalone.job import CARD, Job, Task, TrialCard
 from trainables.standalone.scores import Scorer
 from trainables.store.folders import WEIGHTS
+from trainables.work import Pack
 
 STATE, EARLIER = "state.safetensors", "earlier"
 LABELS = "pseudolabel"

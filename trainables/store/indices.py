@@ -40,6 +40,10 @@ class TrainingIndex(IndexFile):
     pairs: list[tuple[int, int]] = []
     """The places of a main device's clip and of another that is parallel to it."""
     unlabelled_names: list[str] = []
+    device_places: dict[str, list[int]] = {}
+    """If the labelled clips of several devices are pooled, this has each device's places among them."""
+    validation_by_device: dict[str, list[int]] = {}
+    """In that case, this has `validation_rows` divided by device."""
 
     @property
     def target_rows(self) -> dict[str, list[int]]:
@@ -48,7 +52,7 @@ class TrainingIndex(IndexFile):
     @property
     def scored_rows(self) -> dict[str, dict[str, list[int]]]:
         return {
-            "validation": {self.source: self.validation_rows},
+            "validation": self.validation_by_device or {self.source: self.validation_rows},
             "held_out": self.held_out_rows,
             "test": self.test_rows,
         }
@@ -68,6 +72,8 @@ class EvaluationIndex(IndexFile):
     listed_rows: list[int] = []
     listed_names: list[str] = []
     """An evaluation list without labels."""
+    pools: dict[str, list[str]] = {}
+    """The groups of devices that are scored together. If it is empty, they are the source and the targets."""
 
     @property
     def devices(self) -> list[str]:

@@ -34,12 +34,19 @@ def sampled(indices: Indices, share: float, fewest_unlabelled: int) -> Indices:
     source = sorted({*places(len(training.source_labels)), *(training.pairs[0] if training.pairs else ())})
     new_place = {old: new for new, old in enumerate(source)}
     copies = np.reshape(training.copy_rows, (len(training.source_labels), -1)).astype(int)
+    validation = training.scored_rows["validation"]
+    devices = {
+        device: [new_place[place] for place in some if place in new_place]
+        for device, some in training.device_places.items()
+    }
     trained = {
         "rows": {training.source: [training.rows[training.source][place] for place in source]}
         | by_device(training.target_rows, fewest_unlabelled),
         "source_labels": [training.source_labels[place] for place in source],
-        "validation_rows": spaced(training.validation_rows),
-        "validation_labels": spaced(training.validation_labels),
+        "validation_rows": [row for rows in by_device(validation).values() for row in rows],
+        "validation_labels": labels_of(validation, training.validation_labels),
+        "validation_by_device": by_device(training.validation_by_device),
+        "device_places": {device: some for device, some in devices.items() if some},
         "held_out_rows": by_device(training.held_out_rows),
         "test_rows": by_device(test.rows),
         "copy_rows": copies[source].ravel().tolist(),

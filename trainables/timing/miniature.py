@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from trainables.specs import FinetuneSpec, Member, Pack, Spec
+from trainables.specs import FinetuneSpec, Spec
 from trainables.stages.dispatch import work_on
 from trainables.store.folders import HISTORY, PREDICTIONS, Store, read_history
 from trainables.store.indices import IndexFile, TrainingIndex
 from trainables.store.sampling import sampled, share_for
 from trainables.store.scratch import Indices, scratch_store, write_dataset
 from trainables.timing.costs import Cost, Probe
+from trainables.work import Member, Pack
 
 DISTINCT_CLIPS = 128
 # In an epoch: on a CPU one cycle of ADA, and on a GPU enough to hide the pause between epochs.
@@ -42,7 +43,7 @@ def time_stages(probes: Sequence[Probe], datasets: Mapping[str, Indices], model:
                     probe.spec.features,
                     DISTINCT_CLIPS,
                 )
-            pack = model.model_copy(update={"store": folder, "dataset": probe.dataset})
+            pack = model.model_copy(update={"store": folder, "dataset": probe.dataset, "teachers": []})
             costs[probe.shape] = _time(probe, pack, seeds, full[0], share)
         return costs
 
@@ -104,7 +105,7 @@ def _on_few_rows(indices: Indices) -> Indices:
         return [row % DISTINCT_CLIPS for row in rows]
 
     def changes(index: IndexFile) -> dict[str, Any]:
-        return {name: moved(value) for name, value in index if name.endswith("rows")}
+        return {name: moved(value) for name, value in index if name.endswith(("rows", "by_device"))}
 
     training, test = indices
     return training.model_copy(update=changes(training)), test.model_copy(update=changes(test))

@@ -106,9 +106,12 @@ def _identified(recordings: list[Recording], root: Path) -> list[Recording]:
     return [replace(one, identity=path[len(common) :].lstrip("/")) for one, path in zip(recordings, paths, strict=True)]
 
 
-def read_tree(folder: Path) -> list[Recording]:
-    """A clip directly in its device's folder is unlabelled."""
+def read_tree(folder: Path, needs_devices: bool = True) -> list[Recording]:
+    """A clip directly in its device's folder is unlabelled. If no devices are needed, `label/clip` folders do too."""
     paths = [path.relative_to(folder) for path in audio_files(folder)]
+    if not needs_devices and {len(path.parts) for path in paths} == {2}:
+        labelled = [Recording(path.as_posix(), ONLY_DEVICE, path.parts[0]) for path in paths]
+        return one_spelling_per_label(_identified(labelled, folder.resolve()))
     if not any(len(path.parts) > 2 for path in paths):
         raise InputError(
             f"{folder} is not a corpus: it has neither an evaluation_setup folder nor audio in device/label/ folders."

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from asc.data.corpus import Clip, Corpus, in_order
+from asc.data.splits.shares import share_of
 from asc.digest import digest
 from asc.errors import InputError
-from asc.settings import DataSettings
+from asc.settings import JOINED, DataSettings
 
 POOLED_DOMAINS = ("source", "target")
 
@@ -34,6 +35,8 @@ class Split:
     """The device whose clips are augmented, where the labelled clips are of several."""
     oracle: dict[str, str] = field(default_factory=dict, compare=False)
     """The labels of target validation clips, by clip. Only the oracle reads them."""
+    pools: dict[str, list[str]] = field(default_factory=dict)
+    """The groups of test devices that are scored together. If it is empty, they are the source and the targets."""
 
     @property
     def seen_targets(self) -> list[str]:
@@ -62,9 +65,10 @@ def clips_of(part: Mapping[str, Sequence[Clip]]) -> list[Clip]:
 
 
 def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
+    corpus = _with_pooled_source(corpus, settings.source)
     if settings.holdout_by == "group":
         corpus = replace(corpus, train=tuple(replace(clip, segment=clip.group) for clip in corpus.train))
-    listed, given, tested = map(_by_device, (corpus.train, corpus.validation, corpus.test))
+    listed, given, tested = map(by_device, (corpus.train, corpus.validation, corpus.test))
     source, targets = _choose_devices(listed, tested, settings)
 
     labelled = [clip for clip in listed[source] if clip.label is not None]
@@ -83,15 +87,16 @@ def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
     if lost or settings.keep_parallel is True or (written and settings.keep_parallel == "auto"):
         kept = labelled
     test = {device: in_order(tested[device]) for device in (source, *targets) if device in tested}
-    classes = _classes(kept, [*given.get(source, ()), *clips_of(test)])
+    classes = known_classes(kept, [*given.get(source, ()), *clips_of(test)])
 
     train, validation = {}, {}
     for device in (device for device in (source, *targets) if device in listed):
         clips, held = (
-            _shuffled(own if device == source else [replace(clip, label=None) for clip in own], settings.split_seed)
+            shuffled(own if device == source else [replace(clip, label=None) for clip in own], settings.split_seed)
             for own in (kept if device == source else listed[device], given.get(device, []))
         )
-        train[device], validation[device] = (clips, held) if held else _hold_out(clips, Fraction(str(settings.holdout)))
+        train[device], validation[device] = (clips, held) if held else hold_out(clips, Fraction(str(settings.holdout)))
+    train[source] = share_of(train[source], settings.fraction, settings.split_seed, corpus.root)
     dropped = len(labelled) - len(kept)
     held_out = {clip.name for device, clips in validation.items() if device != source for clip in clips}
     return Split(
@@ -111,7 +116,24 @@ def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
     )
 
 
-def _by_device(clips: Sequence[Clip]) -> dict[str, list[Clip]]:
+def _with_pooled_source(corpus: Corpus, source: str | None) -> Corpus:
+    """If the source is several devices, their clips get its name as their device."""
+    devices = {clip.device for clip in corpus.clips}
+    if not source or JOINED not in source or source in devices:
+        return corpus
+    pooled = source.split(JOINED)
+    if absent := [device for device in pooled if device not in {clip.device for clip in corpus.train}]:
+        raise InputError(f"data.source: {absent[0]!r} has no training clips. There are {', '.join(sorted(devices))}.")
+
+    def renamed(clips: tuple[Clip, ...]) -> tuple[Clip, ...]:
+        return tuple(replace(clip, device=source) if clip.device in pooled else clip for clip in clips)
+
+    return replace(
+        corpus, train=renamed(corpus.train), test=renamed(corpus.test), validation=renamed(corpus.validation)
+    )
+
+
+def by_device(clips: Sequence[Clip]) -> dict[str, list[Clip]]:
     grouped = defaultdict(list)
     for clip in clips:
         grouped[clip.device].append(clip)
@@ -130,8 +152,8 @@ def _choose_devices(
         side = "training" if source not in listed else "test"
         raise InputError(f"data.source: the device {source!r} has no {side} clips. {known}")
     targets = sorted(set(settings.targets or (device for device in devices if device != source)))
-    if source in targets:
-        raise InputError(f"data.targets: {source!r} is the source device.")
+    if both := {source, *source.split(JOINED)}.intersection(settings.targets or ()):
+        raise InputError(f"data.targets: {min(both)!r} is the source device.")
     if absent := [device for device in targets if device not in devices]:
         raise InputError(f"data.targets: the device {absent[0]!r} has no clips. {known}")
     if not any(device in tested for device in targets):
@@ -139,7 +161,7 @@ def _choose_devices(
     return source, targets
 
 
-def _classes(trained: list[Clip], scored: list[Clip]) -> tuple[str, ...]:
+def known_classes(trained: list[Clip], scored: list[Clip]) -> tuple[str, ...]:
     if unlabelled := [clip.name for clip in scored if clip.label is None]:
         raise InputError("Test clips and source validation clips need labels. These have none:", unlabelled)
     classes = tuple(sorted({str(clip.label) for clip in trained}, key=str.casefold))
@@ -150,7 +172,7 @@ def _classes(trained: list[Clip], scored: list[Clip]) -> tuple[str, ...]:
     return classes
 
 
-def _shuffled(clips: list[Clip], seed: int) -> list[Clip]:
+def shuffled(clips: list[Clip], seed: int) -> list[Clip]:
     """An order that follows neither the list nor the label at the start of each file name."""
     return sorted(
         clips,
@@ -158,7 +180,7 @@ def _shuffled(clips: list[Clip], seed: int) -> list[Clip]:
     )
 
 
-def _hold_out(clips: list[Clip], share: Fraction) -> tuple[list[Clip], list[Clip]]:
+def hold_out(clips: list[Clip], share: Fraction) -> tuple[list[Clip], list[Clip]]:
     """Whole segments, stratified by whatever labels the clips have. No class gives up its last training clip."""
     left = Counter(str(clip.label) for clip in clips)
     quota = {label: int(share * count) for label, count in left.items()}

@@ -12,7 +12,7 @@ from asc.data.corpus import Clip, Corpus
 from asc.data.formats.listing import Recording
 from asc.digest import digest
 from asc.errors import InputError
-from asc.settings import DataSettings
+from asc.settings import DataSettings, SupervisedDataSettings
 
 
 def cut_recordings(
@@ -60,9 +60,13 @@ def by_side(root: Path, clips: Iterable[tuple[Recording, Clip]]) -> Corpus:
 
 
 def make_corpus(
-    root: Path, recordings: list[Recording], durations: Mapping[str, float], seconds: float, settings: DataSettings
+    root: Path,
+    recordings: list[Recording],
+    durations: Mapping[str, float],
+    seconds: float,
+    settings: DataSettings | SupervisedDataSettings,
 ) -> Corpus:
-    """For adaptation, where a recording without a group is its own."""
+    """Returns a corpus with a test set. A recording without a group is a group of its own."""
     cut = cut_recordings(root, recordings, durations, seconds)
     train, test, validation = (
         tuple(replace(clip, group=clip.segment) for clip in side) for side in (cut.train, cut.test, cut.validation)
@@ -99,7 +103,7 @@ def _units(recordings: list[Recording]) -> list[str]:
     return [names[linked[moment]] for moment in moments]
 
 
-def _split(root: Path, clips: list[Clip], settings: DataSettings) -> Corpus:
+def _split(root: Path, clips: list[Clip], settings: DataSettings | SupervisedDataSettings) -> Corpus:
     """Whole units go to the test set while that brings each class of each device closer to its share."""
     units: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     for clip in clips:

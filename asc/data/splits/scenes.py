@@ -8,6 +8,7 @@ from asc.data.corpus import Clip, Corpus, in_order
 from asc.data.formats.cas import CLASSES
 from asc.data.formats.listing import place_name
 from asc.data.splits.protocol import Split
+from asc.data.splits.shares import share_of
 from asc.digest import digest
 from asc.errors import InputError
 from asc.settings import SceneDataSettings
@@ -46,7 +47,9 @@ def split_scenes(corpus: Corpus, settings: SceneDataSettings) -> Split:
                 f"data.split ({settings.split}) leaves the {part} set no labelled clip of {', '.join(absent)}. Each "
                 "class needs labelled clips of at least three recordings, with one outside the test set."
             )
-    unlabelled = in_order([clip for clip in train if clip.label is None])
+    labelled = share_of(labelled, settings.fraction, settings.split_seed, corpus.root)
+    kept = {clip.name for clip in labelled}
+    unlabelled = in_order([replace(clip, label=None) for clip in train if clip.name not in kept])
     listed = [clip for clip in corpus.test if clip.label is None]
     used = sum(map(len, (labelled, unlabelled, validated, scored, listed)))
     return Split(

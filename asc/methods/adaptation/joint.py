@@ -15,7 +15,7 @@ from asc.methods.adaptation.base import Adaptation, DescentMethod, Domains, Epoc
 from asc.methods.method_module import ModuleTraining
 from asc.models.network import Network
 from asc.schema import DERIVED, OmittedAt, Weight
-from asc.settings import Optimizer
+from asc.settings import USUAL_MOMENTUM, Momentum, Optimizer, WeightDecay
 
 SIDES = ("source", "target")
 
@@ -40,9 +40,18 @@ class JointAdaptation(ModuleTraining, Adaptation):
         self.install(make_method)
 
     def make_optimiser(self, parameters: Iterable[Tensor]) -> Optimiser:
-        assert isinstance(self.settings, DescentMethod)
-        name = self.settings.optimizer if isinstance(self.settings, JointSettings) else "adam"
-        return Optimiser(name, parameters, self.settings.lr, self.backend)
+        settings = self.settings
+        assert isinstance(settings, DescentMethod)
+        if not isinstance(settings, JointSettings):
+            return Optimiser("adam", parameters, settings.lr, self.backend)
+        return Optimiser(
+            settings.optimizer,
+            parameters,
+            settings.lr,
+            self.backend,
+            weight_decay=settings.weight_decay,
+            momentum=settings.momentum,
+        )
 
     def method_batch(self) -> tuple[dict[str, Tensor], Tensor]:
         index, x_source, x_target = self.batches()
@@ -63,7 +72,9 @@ class JointSettings(DescentMethod):
     """The plug-in of a loss that both domains' outputs enter. A subclass defines `make_loss`."""
 
     optimizer: Annotated[Optimizer, DERIVED, OmittedAt("adam")] = "adam"
-    """The recipe sets it to the optimiser of pretraining."""
+    weight_decay: Annotated[WeightDecay, DERIVED] = 0.0
+    momentum: Annotated[Momentum, DERIVED] = USUAL_MOMENTUM
+    """The recipe sets these three as they are in pretraining."""
 
     @abstractmethod
     def make_loss(self, model: Network) -> nn.Module: ...

@@ -14,7 +14,8 @@ from asc.features.clips import Clips, LabelledClips
 from asc.methods.supervised import Finetuning
 from asc.models.network import Network
 from asc.plugins import Plugin, Values
-from asc.settings import FinetuneSettings, Precision
+from asc.schedules import FinetuneSettings
+from asc.settings import Precision
 
 
 @dataclass(frozen=True)

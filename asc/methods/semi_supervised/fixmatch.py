@@ -15,8 +15,8 @@ from asc.engine.training import Training
 from asc.methods.semi_supervised.base import PartlyLabelled
 from asc.methods.semi_supervised.consistency import Consistency, ConsistencyMethod
 from asc.models.network import Network
+from asc.schedules import FinetuneSettings
 from asc.schema import Positive, Probability
-from asc.settings import FinetuneSettings
 
 
 def fixmatch_loss(
@@ -28,6 +28,7 @@ def fixmatch_loss(
     views: list[Planned],
     threshold: Tensor,
     weight: Tensor,
+    smoothing: float = 0,
 ) -> Tensor:
     """Returns CE(x, y) + w·mean([max p(weak) ≥ τ]·CE(strong, argmax p(weak))), from one batch as the authors do."""
     weak, strong = (augmented(Batch(u), view) for view in views)
@@ -37,7 +38,7 @@ def fixmatch_loss(
     logits_x, logits_weak, logits_strong = logits.split([len(x), len(u), len(u)])
     confidence, guess = logits_weak.detach().softmax(1).max(1)
     unlabelled = functional.cross_entropy(logits_strong, guess, reduction="none") * (confidence >= threshold)
-    loss: Tensor = functional.cross_entropy(logits_x, y) + weight * unlabelled.mean()
+    loss: Tensor = functional.cross_entropy(logits_x, y, label_smoothing=smoothing) + weight * unlabelled.mean()
     return loss
 
 
@@ -75,4 +76,7 @@ class FixMatch(Consistency):
         x, y = self.labelled_batch()
         dropout_mask = torch.cat([self.current(self.dropout_mask), *self.current(self.view_dropout_mask)])
         views = [view.current() for view in self.views]
-        return fixmatch_loss(self.model, x, y, self.unlabelled_batch(), dropout_mask, views, *self.constants)
+        threshold, weight = self.constants
+        return fixmatch_loss(
+            self.model, x, y, self.unlabelled_batch(), dropout_mask, views, threshold, weight, self.smoothing
+        )

@@ -17,21 +17,30 @@ from asc.engine.training import Training
 from asc.methods.semi_supervised.base import PartlyLabelled
 from asc.methods.semi_supervised.consistency import Consistency, ConsistencyMethod
 from asc.models.network import Network
+from asc.schedules import FinetuneSettings
 from asc.schema import Probability, Weight
-from asc.settings import FinetuneSettings
 
 RAMP_SHARE = 0.25
 
 
 def mean_teacher_loss(
-    student: Network, teacher: Network, x: Tensor, y: Tensor, dropout_mask: Tensor, views: list[Planned], weight: Tensor
+    student: Network,
+    teacher: Network,
+    x: Tensor,
+    y: Tensor,
+    dropout_mask: Tensor,
+    views: list[Planned],
+    weight: Tensor,
+    smoothing: float = 0,
 ) -> Tensor:
     """Returns CE + w·mean (p − p′)², where the first clips of x are the labelled ones."""
     first, second = (augmented(Batch(x), view) for view in views)
     logits = student(first.x, dropout_mask[0], first.visible)
     with torch.no_grad():
         taught = teacher(second.x, dropout_mask[1], second.visible).softmax(1)
-    return functional.cross_entropy(logits[: len(y)], y) + weight * functional.mse_loss(logits.softmax(1), taught)
+    return functional.cross_entropy(logits[: len(y)], y, label_smoothing=smoothing) + weight * functional.mse_loss(
+        logits.softmax(1), taught
+    )
 
 
 class MeanTeacherSettings(ConsistencyMethod):
@@ -69,7 +78,7 @@ class MeanTeacher(Consistency):
         x, y = self.labelled_batch()
         clips, views = torch.cat([x, self.unlabelled_batch()]), [view.current() for view in self.views]
         dropout_mask, weight = self.current(self.view_dropout_mask), self.current(self.ramp)
-        return mean_teacher_loss(self.model, self.kept, clips, y, dropout_mask, views, weight)
+        return mean_teacher_loss(self.model, self.kept, clips, y, dropout_mask, views, weight, self.smoothing)
 
     def step(self) -> Tensor:
         loss = super().step()

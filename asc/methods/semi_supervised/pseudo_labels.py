@@ -12,8 +12,8 @@ from asc.features.clips import Clips, LabelledClips
 from asc.methods.semi_supervised.base import PartlyLabelled, Rounds, SemiSupervisedMethod
 from asc.methods.supervised import Finetuning
 from asc.models.network import Network
+from asc.schedules import FinetuneSettings
 from asc.schema import Probability
-from asc.settings import FinetuneSettings
 
 REJECTED = -1
 

@@ -13,7 +13,7 @@ from asc.methods.method_module import ModuleTraining, owns_step
 from asc.methods.semi_supervised.base import PartlyLabelled, TwoBatchFinetuning, TwoBatchMethod
 from asc.models.network import Network
 from asc.plugins import Wrapper
-from asc.settings import FinetuneSettings
+from asc.schedules import FinetuneSettings
 from asc.usercode import construct
 
 
