@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+LARGEST_BATCH, FEWEST_BATCHES_PER_CORE = 64, 8
 
 
 class Progress(Protocol):
@@ -18,11 +19,14 @@ def no_progress(items: Iterable[Item], total: int, label: str) -> Iterator[Item]
 
 def map_clips(work: Callable[[Item], Result], items: Sequence[Item], label: str, progress: Progress) -> list[Result]:
     """Threads suffice: hashing, decoding and the FFT all release the interpreter lock."""
-    from joblib import Parallel, delayed
+    from joblib import Parallel, cpu_count, delayed
 
     if not items:
         return []
-    results = Parallel(n_jobs=-1, prefer="threads", return_as="generator")(delayed(work)(item) for item in items)
+    # For a short clip, handing out the work would take as long as doing it.
+    batch = max(1, min(LARGEST_BATCH, len(items) // (FEWEST_BATCHES_PER_CORE * cpu_count())))
+    parallel = Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=batch)
+    results = parallel(delayed(work)(item) for item in items)
     return list(progress(results, len(items), label))
 
 

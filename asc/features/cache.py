@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from asc.data.audio import UnreadableAudio, open_audio, read_cut
@@ -90,6 +91,8 @@ def _visit(
         rows_of[clip.path][clip.cut].append(row)
 
     def visit_file(path: str) -> str | None:
+        # Each thread has a limit of its own, and would otherwise start a team of threads for each logarithm.
+        torch.set_num_threads(1)
         try:
             with open_audio(root / path) as file:
                 for cut, rows in sorted(rows_of[path].items()):

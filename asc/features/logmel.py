@@ -42,17 +42,41 @@ class LogMel:
             norm=None if settings.mel_norm == "none" else "slaney",
         )
         self.spectrogram, self._mel_bank = transform.spectrogram, transform.mel_scale
+        self._sparse_bank = None
+        # Other last bits would change the stages of the features that have an area normalisation.
+        if settings.mel_norm == "none" and settings.power == 2:
+            from scipy.sparse import csr_array
+
+            self._sparse_bank = csr_array(transform.mel_scale.fb.T.numpy())
 
     def __call__(self, audio: Floats, log_gain: NDArray[np.float64] | None = None) -> Floats:
         """Returns bands × frames. `log_gain` corrects the magnitude of each STFT bin."""
-        return np.ascontiguousarray(self.of_spectrum(self.spectrogram(torch.from_numpy(audio)), log_gain).numpy())
+        if self._sparse_bank is None or log_gain is not None:
+            logged = self.of_spectrum(self.spectrogram(torch.from_numpy(audio)), log_gain)
+        else:
+            logged = self._logged(torch.from_numpy(self._sparse_bank @ self._power(audio)))
+        return np.ascontiguousarray(logged.numpy())
+
+    def _power(self, audio: Floats) -> Floats:
+        """Gives what `spectrogram` does for a power of 2, in half the time: SciPy plans its FFT only once."""
+        from scipy.fft import rfft
+
+        settings, window = self.settings, self.spectrogram.window.numpy()
+        padded = np.pad(audio, settings.fft // 2, settings.padding)[(settings.fft - len(window)) // 2 :]
+        frames = np.lib.stride_tricks.sliding_window_view(padded, len(window))[:: settings.hop][: settings.frames]
+        squares = np.square(rfft(frames * window, settings.fft).view(np.float32))
+        power: Floats = np.add(squares[:, ::2].T, squares[:, 1::2].T, order="C")
+        return power
 
     def of_spectrum(self, spectrum: Tensor, log_gain: NDArray[np.float64] | None) -> Tensor:
         """Takes what `spectrogram` gives for one clip, or for a batch."""
         settings = self.settings
         if log_gain is not None:
             spectrum = spectrum * torch.from_numpy(np.exp(settings.power * log_gain)).float().unsqueeze(1)
-        mel = self._mel_bank(spectrum)
+        return self._logged(self._mel_bank(spectrum))
+
+    def _logged(self, mel: Tensor) -> Tensor:
+        settings = self.settings
         if settings.log == "ln":
             logged = torch.log(mel + settings.floor)
         elif settings.log == "log10":

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
@@ -38,8 +39,19 @@ def rounded(channels: float) -> int:
     return nearest + CHANNEL_STEP if nearest < 0.9 * channels else nearest
 
 
+class StridedDepthwise(nn.Conv2d):
+    """Runs in fp32 on a CPU, where this convolution's gradient in bf16 would take a third of the whole step."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.device.type != "cpu" or input.dtype != torch.bfloat16:
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)
+
+
 def unit(inputs: int, outputs: int, kernel: int, stride: tuple[int, int] = (1, 1), groups: int = 1) -> list[nn.Module]:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    kind = StridedDepthwise if groups > 1 and stride != (1, 1) else nn.Conv2d
+    convolution = kind(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
     nn.init.kaiming_normal_(convolution.weight, mode="fan_out")
     return [convolution, nn.BatchNorm2d(outputs)]
 

@@ -48,7 +48,12 @@ def one_of(words, end="."):
 def rows(recipe):
     """Yields each setting's name, default, owners and meaning."""
     for slot in recipe.slots:
-        yield slot.setting, slot.default, "", slot.description + one_of(slot.names, ", or [your own](extending.md).")
+        words = (
+            one_of(slot.names, ", or [your own](extending.md).")
+            if slot.registry.bundled
+            else " It is [your own](extending.md)."
+        )
+        yield slot.setting, slot.default, "", slot.description + words
     for name in setting_names(recipe):
         section, _, field = name.rpartition(".")
         default, meaning = described(recipe.model_fields[section].annotation if section else recipe, field)
@@ -70,10 +75,12 @@ def page():
         }
         for name, recipe in RECIPES.items()
     }
-    shared = set.intersection(*tables.values())
-    parts = {"Every recipe": shared} | {f"The {name} recipe": table - shared for name, table in tables.items()}
+    parts = defaultdict(set)
+    for row in set.union(*tables.values()):
+        parts[tuple(name for name, table in tables.items() if row in table)].add(row)
     lines = [HEAD]
-    for title, table in parts.items():
+    for recipes, table in sorted(parts.items(), key=lambda part: (-len(part[0]), part[0])):
+        title = "Every recipe" if len(recipes) == len(RECIPES) else f"The {' and the '.join(recipes)} recipe"
         lines += [f"## {title}\n", "| Setting | Default | Of | Meaning |", "| --- | --- | --- | --- |"]
         for setting, default, owners, meaning in sorted(table, key=lambda row: ("." in row[0], row)):
             default = f"{float(default):.3g}" if len(default) > 12 and default[0].isdigit() else default

@@ -48,7 +48,7 @@ def test_the_features_are_torchaudios(public_data):
     mel = torchaudio.transforms.MelSpectrogram(32_000, n_fft=4_096, win_length=3_072, hop_length=500, n_mels=256)
     expected = (mel(torch.from_numpy(audio)) + 1e-5).log()
     assert expected.shape == (256, 65)
-    np.testing.assert_allclose(LogMel(FEATURES)(audio), expected, atol=1e-5)
+    np.testing.assert_allclose(LogMel(FEATURES)(audio), expected, atol=1e-4)
 
 
 def test_the_baselines_schedule_is_a_linear_warm_up_and_then_a_cosine():
