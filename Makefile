@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-quick test-cluster test-interop test-gpu test-null-gpu test-package lint bench
+.PHONY: install demo test test-quick test-cluster test-slow test-gpu test-null-gpu test-package lint bench
 
 install: .venv/installed
 
@@ -22,8 +22,8 @@ test-quick: install
 test-cluster: install
 	$(BIN)/pytest -m cluster
 
-test-interop: install
-	$(BIN)/pytest -m interop --numprocesses 2 --dist loadfile
+test-slow: install
+	$(BIN)/pytest -m 'slow and not cluster' --numprocesses 2 --dist loadfile
 
 test-gpu: install
 	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "No CUDA device.")'
@@ -45,5 +45,6 @@ bench: install
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.grid
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.large_corpus
 	$(BIN)/python -m benchmarks.scheduling busy
 	$(BIN)/python -m benchmarks.scheduling scale

@@ -133,7 +133,8 @@ def construct(
     It gets one of the `further` arguments only if it has a parameter of that name that would otherwise have no value.
     """
     # The constructor of `nn.Module` itself has `**kwargs`, only to refuse them.
-    has_constructor = inspect.getattr_static(make, "__init__").__qualname__ != "Module.__init__"
+    owner = next((base for base in getattr(make, "__mro__", ()) if "__init__" in vars(base)), None)
+    has_constructor = owner is None or owner.__module__ != "torch.nn.modules.module"
     arguments = {name: usual[name] for name in asked_for(make, usual, usual if has_constructor else ())}
     arguments |= {name: value for name, value in further.items() if requires(make, name) and name not in options}
     return make(**arguments, **options)

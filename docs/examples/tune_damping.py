@@ -27,7 +27,7 @@ with sweeps.local_ray():
             mode="min",
             search_alg=OptunaSearch(seed=0),
             scheduler=ASHAScheduler(grace_period=2, reduction_factor=2),
-            num_samples=8,
+            num_samples=6,
             reuse_actors=True,
         ),
         run_config=tune.RunConfig(storage_path=str(Path("ray_results").resolve()), verbose=0),

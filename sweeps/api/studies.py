@@ -12,21 +12,24 @@ from sweeps.environment import environment_restored
 from sweeps.ownership import write_new
 from sweeps.printing import outcomes
 from sweeps.progress import Display
+from sweeps.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from sweeps.commands.plan import Plan
     from sweeps.commands.prepared import Prepared
+    from sweeps.commands.run import Outcome
+    from sweeps.config.study import Study
+    from sweeps.data.datasets import Corpora
 
 
 class StagesFailed(RuntimeError):
     """Some stages failed. `results` holds what the others gave, and the folder `tracebacks` why each one failed."""
 
     def __init__(self, errors: dict[str, int], results: "pd.DataFrame", tracebacks: Path) -> None:
-        self.causes = [f"{stages} × {cause}" for cause, stages in errors.items()]
+        super().__init__("; ".join(f"{stages} × {cause}" for cause, stages in errors.items()))
         self.results, self.tracebacks = results, tracebacks
-        super().__init__("; ".join(self.causes))
 
 
 @environment_restored()
@@ -44,12 +47,8 @@ def run(
     show: bool = False,
 ) -> "pd.DataFrame":
     """Runs what the workspace lacks, writes the report, and returns the rows of `results.csv`."""
-    from sweeps.commands.run import run_study
-
     loaded, corpora, workspace = study_in_workspace(study, data, pretrain_data, out, seeds, overrides)
-    outcome = run_study(loaded, corpora, workspace, address, tracking_uri, Display(quiet))
-    if show:
-        outcomes.show_run(outcome, None if tracking_uri else out)
+    outcome = execute(loaded, corpora, workspace, address, tracking_uri, quiet, shown_out=out if show else None)
     import pandas as pd
 
     from sweeps.results.collecting import Collection
@@ -59,6 +58,27 @@ def run(
     if outcome.errors:
         raise StagesFailed(outcome.errors, results, workspace.store.root / "failures")
     return results
+
+
+def execute(
+    study: "Study",
+    corpora: "Corpora",
+    workspace: Workspace,
+    address: str | None,
+    tracking_uri: str | None,
+    quiet: bool,
+    shown_out: str | Path | None,
+) -> "Outcome":
+    """Does the work of `run` without making a DataFrame, which the command has no use for.
+
+    If `shown_out` is given, the outcome is printed, with that as the workspace's name.
+    """
+    from sweeps.commands.run import run_study
+
+    outcome = run_study(study, corpora, workspace, address, tracking_uri, Display(quiet))
+    if shown_out is not None:
+        outcomes.show_run(outcome, None if tracking_uri else shown_out, workspace.store.root / "failures")
+    return outcome
 
 
 @environment_restored()

@@ -86,15 +86,16 @@ def run(
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:
-        sweeps.run(study, **given, address=address, tracking_uri=tracking_uri, show=True)
+        from sweeps.api.arguments import study_in_workspace
+        from sweeps.api.studies import execute
+
+        outcome = execute(*study_in_workspace(study, **given), address, tracking_uri, quiet=False, shown_out=out)
     except KeyboardInterrupt:
         command = shlex.join(["scenesweep", *map(without_credentials, sys.argv[1:])])
         print(f"\nInterrupted. Finished stages and checkpoints are kept. To resume:\n  {command}", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
-    except sweeps.StagesFailed as failed:
-        heading = f"Stages failed, and the next run tries them again. Tracebacks: {failed.tracebacks}"
-        print(heading, *failed.causes, sep="\n  ", file=sys.stderr)
-        raise typer.Exit(FAILED) from None
+    if outcome.errors:
+        raise typer.Exit(FAILED)
 
 
 @app.command()

@@ -92,7 +92,8 @@ def unknown(key: str, known: Collection[str]) -> str:
 
 def _likeness(given: str, known: str) -> float:
     """Compares two names part by part, so that a long section cannot make up for another name within it."""
-    if folded(given.replace(".", "_")) == folded(known.replace(".", "_")):
+    # A name with the right letters in another order, or with other separators, is a slip of the fingers.
+    if sorted(folded(given.replace(".", "_"))) == sorted(folded(known.replace(".", "_"))):
         return 1
     parts = zip(given.rpartition(".")[::2], known.rpartition(".")[::2], strict=True)
     return min(difflib.SequenceMatcher(None, *pair).ratio() for pair in parts)

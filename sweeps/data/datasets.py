@@ -92,7 +92,7 @@ class Datasets:
         return self.get(request).keys
 
     def prepare(self, templates: Iterable[Template]) -> None:
-        for dataset in (self.get(template.request) for template in templates):
+        for dataset in dict.fromkeys(self.get(template.request) for template in templates):
             described = describe_split(dataset.split, dataset.request.role)
             if listing := official_list(dataset.source.root, dataset.request.data.fraction):
                 described += f" The training clips are those of {listing.name}."

@@ -1,6 +1,7 @@
 """Describes the outcome of each command."""
 
 import shlex
+import sys
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +25,7 @@ def show_report(table: Table, folder: Path) -> None:
     print(f"Report: {folder / 'report.html'}")
 
 
-def show_run(outcome: "Outcome", local_tracking: str | Path | None) -> None:
+def show_run(outcome: "Outcome", local_tracking: str | Path | None, tracebacks: Path) -> None:
     """`local_tracking` is the workspace as the user named it, if the runs were tracked there."""
     if outcome.table:
         show_report(outcome.table, outcome.folder)
@@ -32,6 +33,11 @@ def show_run(outcome: "Outcome", local_tracking: str | Path | None) -> None:
         print(f"Winner: {outcome.folder / 'winner.yaml'}")
     if local_tracking:
         print(f"Runs:   scenesweep ui --out {shlex.quote(str(local_tracking))}")
+    if outcome.errors:
+        heading = f"Stages failed, and the next run tries them again. Tracebacks: {tracebacks}"
+        print(
+            heading, *(f"{stages} × {cause}" for cause, stages in outcome.errors.items()), sep="\n  ", file=sys.stderr
+        )
 
 
 def show_plan(plan: "Plan") -> None:

@@ -14,6 +14,7 @@ OFFLINE = [
     "--disable-component-update",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
 
 

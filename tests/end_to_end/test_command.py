@@ -77,6 +77,7 @@ def test_a_local_run_opens_nothing_beyond_loopback(tiny, corpus, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.cluster)])
+@pytest.mark.slow
 def test_curves_are_live_and_a_stopped_run_leaves_nothing_behind(tiny, corpus, tmp_path, stop):
     endless = ["run", tiny, "--data", corpus, "--out", tmp_path, *ONE_CHAIN, "--set", "adapt.epochs=1000000"]
     driver = subprocess.Popen(command(*endless), stderr=subprocess.PIPE, text=True, start_new_session=True)

@@ -208,7 +208,7 @@ def test_a_users_network_and_method_in_the_semi_supervised_recipe(examples):
         ("model.name=absent:Net", "there is no absent.py"),
         ("model.name=mine:Absent", "mine:Absent cannot be imported: AttributeError"),
         ("model.options.depht=2", "pretrain stage does not work with mine:SmallNet:\n.*argument 'depht'"),
-        ("model.options.channels=wide", r"\(mine.py, line \d+\)"),
+        ("model.options.channels=wide", r"/mine.py, line \d+\)"),
         ("adapt.options.Weight=2", "mine:MeanAlignment:\n.*TypeError.*'Weight'"),
         ("grid.adaptation=['plugins:Margin']", "should be a subclass of .*AdaptationMethod, or of nn.Module"),
         ("grid={adaptation: ['peeking:Loss']}", "missing 1 required positional argument: 'y_target'"),

@@ -55,6 +55,7 @@ def run(tiny, own_corpus, tmp_path, monkeypatch):
     return lambda *more: sweeps.run(tiny, data=own_corpus, seeds=1, overrides=[*ONE_CELL, *more])
 
 
+@pytest.mark.slow
 def test_an_exit_a_crash_and_a_stall_in_training_are_each_named(run, local_ray, monkeypatch, capsys):
     monkeypatch.setattr("sweeps.execution.tuning.RETRIES", 0)
     faults = "grid={model.options.fault: [exit, segfault, vanish, hang]}"

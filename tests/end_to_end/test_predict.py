@@ -161,6 +161,7 @@ def example(tmp_path):
     return shutil.copytree(EXAMPLES, tmp_path / "project") / "mine.yaml"
 
 
+@pytest.mark.slow
 def test_the_worked_example_runs_packed_exports_and_follows_its_source(
     example, tmp_path, local_ray, without_figures, monkeypatch, request
 ):

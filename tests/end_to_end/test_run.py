@@ -248,6 +248,7 @@ def test_damaged_files_are_noticed_and_made_again(out, first, tiny, corpus):
     assert weights(out) == weights(first[0])
 
 
+@pytest.mark.slow
 def test_a_failed_stage_is_recorded_the_others_go_on_and_the_next_run_repairs_it(out, tiny, corpus, capsys):
     _, (parent, _) = next(StudyRecord.load(out / "tiny").chain_keys(0))
     path = out / "store" / "stages" / parent / "weights.safetensors"
@@ -309,6 +310,7 @@ def test_a_finished_study_loads_no_heavy_library_and_mends_whatever_was_changed(
     assert (out / "tiny" / "table.md").read_text() == table and len(mlflow_runs(out, "seed")[1]) == 8
 
 
+@pytest.mark.slow
 def test_measuring_predicts_the_disk_and_feeds_the_live_display(first, tiny, corpus, tmp_path, monkeypatch):
     assert sweeps.plan(tiny, data=corpus, out=tmp_path)["hours"] is None
     plan = sweeps.plan(tiny, data=corpus, out=tmp_path, measure=True)

@@ -61,7 +61,7 @@ def test_the_three_systems_get_both_scores_on_true_labels_with_tests_and_figures
         "Control, labelled_only",
         "2-acc, pseudo_labelled",
     ]
-    damped = results.query("`model.damping` == '0.1' and phase == 'pseudo_labelled'")["macro_accuracy"]
+    damped = results.query("`model.damping` == 0.1 and phase == 'pseudo_labelled'")["macro_accuracy"]
     assert table.iloc[2, 4].startswith(f"{damped.mean():.1f} ({damped.std():.1f})")
     tests = pd.read_csv(folder / "tests.csv").query("family == 'against the control without unlabelled clips'")
     assert len(tests) == 3 and set(tests["metric"]) == {"macro_accuracy"} and tests["bootstrap_low"].notna().any()
@@ -124,7 +124,7 @@ def test_sweeping_fine_tuning_reuses_every_pretraining_and_an_empty_round_is_rep
     assert {stage["kind"] for stage in new} == {"finetune"} and len(new) == 10
     table = (out / "demo-semi-supervised" / "table.csv").read_text()
     assert "No pseudo-label passed pseudo_label.threshold" in table and "of: Never sure" in table
-    assert results.query("`finetune.lr` == '1e+30'")["macro_accuracy"].tolist() == pytest.approx([100 / 3] * 3)
+    assert results.query("`finetune.lr` == 1e30")["macro_accuracy"].tolist() == pytest.approx([100 / 3] * 3)
 
     folder = out / "demo-semi-supervised"
     assert results.query("`data.split` == 'random'")["caveats"].tolist() == ["leaking split"] * 3
@@ -151,6 +151,7 @@ def test_fine_tuning_from_a_checkpoint_equals_fine_tuning_from_that_pretraining(
     assert load_file(tmp_path / "mine.safetensors")["extractor.stem.weight"].shape[1] == 2
 
 
+@pytest.mark.slow
 def test_a_search_chooses_on_validation_clips_tests_on_fresh_seeds_and_extends(data, tmp_path, request, monkeypatch):
     out, folder = tmp_path, tmp_path / "demo-damping"
     overrides = SMALL | {"finetune.epochs": 2, "search": {"budget": 2, "batch": 2}}

@@ -82,8 +82,15 @@ def train(store, spec, seeds, accelerations=EVERY_WAY, gpus=1):
     return [store.record(member.key) for member in members], notices
 
 
-@pytest.mark.parametrize("acceleration", ["compiled", "captured"])
-@pytest.mark.parametrize("method", EVERY_METHOD)
+# Compiling takes most of the time, and these have the steps and the networks of others that are compiled.
+ONLY_CAPTURED = ("control", "MCC", "MMD cp-resnet", "pseudo-label", "finetune cp-resnet", "augmented se-trans")
+
+
+@pytest.mark.parametrize(
+    ("method", "acceleration"),
+    [(method, "captured") for method in EVERY_METHOD]
+    + [(method, "compiled") for method in EVERY_METHOD if method not in ONLY_CAPTURED],
+)
 def test_every_method_captures_replays_and_resumes(method, acceleration, counted, monkeypatch):
     def make(backend):
         return make_training(method, 0, backend)

@@ -11,7 +11,7 @@ import soxr
 
 import sweeps
 
-pytestmark = [pytest.mark.interop, pytest.mark.usefixtures("in_process", "without_figures")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_process", "without_figures")]
 RATE, SECONDS = 16_000, 1.5
 STRANGER = """
 import json, sys

@@ -17,7 +17,7 @@ from support.workspaces import run_packs_here, trainings
 import sweeps
 import trainables
 
-pytestmark = [pytest.mark.interop, pytest.mark.usefixtures("local_ray", "without_figures")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("local_ray", "without_figures")]
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 LONGER = {"pretrain.epochs": 8, "adapt.epochs": 6, "data.holdout": 0.25, "grid.normalization": ["MVN"]}
 
@@ -121,4 +121,4 @@ def test_the_example_tunes_damping_and_the_receptive_field(tmp_path):
     assert process.returncode == 0, process.stderr
     ends = [json.loads(path.read_text().splitlines()[-1]) for path in tmp_path.glob("ray_results/*/*/result.json")]
     printed = float(re.search(r"λ = [\d.]+, ρ = \d: ([\d.]+)", process.stdout)[1])
-    assert len(ends) == 8 and printed == round(min(end["validation_loss"] for end in ends), 3)
+    assert len(ends) == 6 and printed == round(min(end["validation_loss"] for end in ends), 3)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from asc.errors import InputError
 from asc.methods.adaptation.registry import ADAPTATIONS
+from asc.schema import DERIVED
 from sweeps.config.grid import load_study
 from sweeps.config.studyfile import bundled_names
 from sweeps.graph import build_graph, unchecked_keys
@@ -91,7 +92,7 @@ NUMBERS = sorted(
         name
         for _, plugin in ADAPTATIONS
         for name, field in plugin.model_fields.items()
-        if field.annotation in (int, float)
+        if field.annotation in (int, float) and DERIVED not in field.metadata
     }
 )
 

@@ -123,7 +123,7 @@ def test_listed_cells_cross_with_the_grid_and_are_named_by_what_they_set():
         ("semi-supervised", [f"finetune.checkpoint={__file__}"], "checkpoint, which must be a safetensors file"),
         ("semi-supervised", ["data.test_share=0.8"], "leave no training clips"),
         ("semi-supervised", ["augment=none"], "augment is a section"),
-        ("table1", ["finetune.lr=1"], "of the semi-supervised recipe"),
+        ("table1", ["finetune.lr=1"], "of the semi-supervised or the supervised recipe"),
         ("table1", ["model.frequency_norm=RFN"], "Unknown setting"),
         ("table1", ["augment.modulation=true"], "augment.modulation needs labelled parallel clips"),
         ("table1", [f"augment.impulse_responses={Path(__file__).parent}"], "holds 0 audio files"),

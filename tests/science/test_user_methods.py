@@ -17,6 +17,7 @@ from asc.engine.lanes import open_lane
 from asc.engine.state import load_state, save_state
 from asc.methods.adaptation.user_method import UserMethodSettings
 from asc.methods.semi_supervised.user_method import UserMethodSettings as UserSemiSettings
+from asc.usercode import construct
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 SAM, SelfTraining, DeviceMeans = (
@@ -80,6 +81,12 @@ def test_a_users_method_has_the_same_bits_alone_packed_and_resumed(method):
     load_state(resumed, save_state(stopped))
     (ended,) = final_epochs([resumed], lambda lane: lane)
     assert same_bits(alone.weights, ended.weights) and ended.metrics == alone.metrics
+
+
+def test_a_method_without_a_constructor_works_after_torch_has_compiled():
+    # Compiling replaces the constructor of `nn.Module` itself.
+    torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1))
+    assert isinstance(construct(LowEntropy, {}, {"classes": 3}), LowEntropy)
 
 
 def test_a_term_is_logged_as_its_mean_over_the_epoch():
