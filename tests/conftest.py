@@ -16,8 +16,6 @@ from sweeps.environment import MLFLOW_OFFLINE, ONNX_RUNTIME_OFFLINE
 
 # These are set before any test imports MLflow or ONNX Runtime to look at what the product wrote.
 os.environ.update(MLFLOW_OFFLINE | ONNX_RUNTIME_OFFLINE)
-# librosa would spend half a minute compiling functions that no test calls.
-os.environ["NUMBA_DISABLE_JIT"] = "1"
 # The networks here are too small for threads to help.
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

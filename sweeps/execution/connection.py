@@ -68,6 +68,8 @@ def connected(address: str | None, relay_output: bool = False) -> Iterator[None]
         if not ray_is_running():
             stack.callback(_reread_environment)
             stack.enter_context(environment(ANY_RAY | (joining_environment() if address else LOCAL_RAY)))
+            # Importing Ray replaces this hook.
+            stack.callback(setattr, sys, "excepthook", sys.excepthook)
             import ray
 
             stack.enter_context(_hooks_restored())
@@ -97,13 +99,10 @@ def _reread_environment() -> None:
 
 @contextmanager
 def _hooks_restored() -> Iterator[None]:
-    """`ray.init` changes its logger's level, and what errors and `breakpoint()` call. It leaves them so."""
-    hook, debugger = sys.excepthook, {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}
-    try:
-        with log_levels({"ray": logging.getLogger("ray").level}), environment(debugger):
-            yield
-    finally:
-        sys.excepthook = hook
+    """`ray.init` changes its logger's level, and what `breakpoint()` calls. It leaves them so."""
+    debugger = {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}
+    with log_levels({"ray": logging.getLogger("ray").level}), environment(debugger):
+        yield
 
 
 def _start_local(home: Path, relay_output: bool) -> None:

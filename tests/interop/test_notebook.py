@@ -26,12 +26,14 @@ def handlers(log):
     return [handler for handler in log.handlers if not isinstance(handler, logging.NullHandler)]
 
 def state():
+    # Importing Ray adds the libraries that it ships with.
+    path = [folder for folder in sys.path if not folder.endswith("thirdparty_files")]
     return {
         "environment": dict(os.environ),
         "loggers": [(log.name, log.level, log.disabled, log.propagate, handlers(log)) for log in watched],
         "hooks": [sys.excepthook, *map(signal.getsignal, (signal.SIGINT, signal.SIGTERM))],
         "torch": (torch.get_num_threads(), torch.get_rng_state().tolist()),
-        "others": (os.getcwd(), list(sys.path), matplotlib.rcParams["font.size"], matplotlib.rcParams["svg.fonttype"]),
+        "others": (os.getcwd(), path, matplotlib.rcParams["font.size"], matplotlib.rcParams["svg.fonttype"]),
     }
 
 def unchanged_by(call):
