@@ -4,10 +4,11 @@ Features are already on the device, and there is no validation, checkpoint or tr
 """
 
 import copy
+import gc
 import itertools
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +38,8 @@ class Work(NamedTuple):
 class Rate(NamedTuple):
     steps_per_second: float
     start_up: float
+    """The seconds until the last trial could train at speed."""
+    trials: int
 
 
 def kaggle_cnn() -> tuple[nn.Module, nn.Module]:
@@ -131,70 +134,91 @@ def adversarial(work: Work, x: Tensor, y: Tensor, wrap: Wrap) -> Callable[[], No
     return step
 
 
-def train(config: dict[str, Any]) -> dict[str, float]:
-    """Every trial is timed while all the others run too."""
-    device, work, folder = (
-        torch.device("cuda" if config["gpu"] else "cpu"),
-        Work(*config["work"]),
-        Path(config["folder"]),
-    )
+class Trial:
+    """One of the trials that share a machine. They go through the works together, and are timed together."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.device = torch.device("cuda" if config["gpu"] else "cpu")
+        self.number, self.counts, self.compiled = config["number"], config["counts"], config["compiled"]
+        self.folder, self.seconds, self.meetings = Path(config["folder"]), config["seconds"], itertools.count()
+
+    def meet(self, trials: int, meanwhile: Callable[[], object] = lambda: time.sleep(0.01)) -> None:
+        """Waits until the first `trials` trials have come here. The others pass."""
+        meeting = next(self.meetings)
+        if self.number < trials:
+            (self.folder / f"{self.number}.{meeting}").touch()
+            while len(list(self.folder.glob(f"*.{meeting}"))) < trials:
+                meanwhile()
+
+    def wrap(self, loss: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        if not self.compiled:
+            return loss
+        cast = torch.autocast(self.device.type, torch.bfloat16, enabled=fastest_precision(self.device) == "bf16")
+        return torch.compile(cast(loss), mode="reduce-overhead" if self.device.type == "cuda" else None)
+
+    def time(self, work: Work) -> tuple[float, list[float]]:
+        """Returns the seconds that warming up takes, and this trial's steps per second with each number of trials."""
+        clock, gpu = time.perf_counter(), self.device.type == "cuda"
+        x = torch.randn(CLIPS, 1, 64, work.frames, device=self.device)
+        y = torch.randint(10, (CLIPS,), device=self.device)
+        step = {"pretrain": supervised, "task 1": task_1_baseline}.get(work.method, adversarial)(work, x, y, self.wrap)
+        steps = CYCLE if gpu or "ADA" in work.method else 1
+
+        def cycle() -> None:
+            for _ in range(steps):
+                step()
+            if gpu:
+                torch.cuda.synchronize()
+
+        for _ in range(WARM_UP_CYCLES):
+            cycle()
+        warming, rates = time.perf_counter() - clock, []
+        for trials in self.counts:
+            self.meet(max(self.counts))
+            clock, cycles = time.perf_counter(), 0
+            while self.number < trials and time.perf_counter() - clock < self.seconds:
+                cycle()
+                cycles += 1
+            rates.append(cycles * steps / (time.perf_counter() - clock))
+            # A trial that has been timed keeps up the load until the others have been too.
+            self.meet(trials, cycle)
+        return warming - WARM_UP_CYCLES * steps / rates[-1], rates
+
+
+def train(config: dict[str, Any]) -> dict[str, Any]:
     torch.set_num_threads(1)
     torch.backends.cudnn.benchmark = True
-
-    def wrap(loss: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        if not config["compiled"]:
-            return loss
-        cast = torch.autocast(device.type, torch.bfloat16, enabled=fastest_precision(device) == "bf16")
-        return torch.compile(cast(loss), mode="reduce-overhead" if config["gpu"] else None)
-
-    x, y = torch.randn(CLIPS, 1, 64, work.frames, device=device), torch.randint(10, (CLIPS,), device=device)
-    step = {"pretrain": supervised, "task 1": task_1_baseline}.get(work.method, adversarial)(work, x, y, wrap)
-
-    def cycle() -> None:
-        for _ in range(CYCLE if config["gpu"] or "ADA" in work.method else 1):
-            step()
-        if config["gpu"]:
-            torch.cuda.synchronize()
-
-    def cycle_until_all(state: str) -> None:
-        (folder / f"{tune.get_context().get_trial_id()}.{state}").touch()
-        while len(list(folder.glob(f"*.{state}"))) < config["trials"]:
-            cycle()
-
-    for _ in range(WARM_UP_CYCLES):
-        cycle()
-    ready = time.time()
-    cycle_until_all("warm")
-    start, cycles = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < config["seconds"]:
-        cycle()
-        cycles += 1
-    cycle_until_all("timed")
-    steps = CYCLE if config["gpu"] or "ADA" in work.method else 1
-    return {"rate": cycles * steps / elapsed, "ready": ready - WARM_UP_CYCLES * elapsed / cycles}
+    trial, started, timings = Trial(config), time.time(), []
+    for work in config["works"]:
+        timings.append(trial.time(Work(*work)))
+        torch.compiler.reset()
+        gc.collect()
+        torch.cuda.empty_cache()
+    return {"started": started, "timings": timings}
 
 
-def measure(work: Work, compiled: bool, trials: int, gpu: bool, seconds: float, folder: Path) -> Rate:
-    """Ray must be running. Start-up is from here until the last trial could train at speed."""
+def measure(
+    works: Sequence[Work], compiled: bool, counts: Sequence[int], gpu: bool, seconds: float, folder: Path
+) -> list[Rate]:
+    """Returns each work's rate with the best of these rising numbers of trials. Ray must be running."""
     folder.mkdir()
-    given = {
-        "work": list(work),
-        "compiled": compiled,
-        "trials": trials,
-        "gpu": gpu,
-        "seconds": seconds,
-        "folder": str(folder),
-    }
+    given = {"works": list(map(list, works)), "compiled": compiled, "counts": counts, "gpu": gpu, "seconds": seconds}
     start = time.time()
     results = tune.Tuner(
-        tune.with_resources(train, {"cpu": 1, "gpu": 1 / trials if gpu else 0}),
-        param_space=given,
-        tune_config=tune.TuneConfig(num_samples=trials),
+        tune.with_resources(train, {"cpu": 1, "gpu": 1 / max(counts) if gpu else 0}),
+        param_space=given | {"folder": str(folder), "number": tune.grid_search(list(range(max(counts))))},
         run_config=tune.RunConfig(
-            verbose=0, storage_path=str(folder), failure_config=tune.FailureConfig(fail_fast=True)
+            verbose=0,
+            progress_reporter=tune.CLIReporter(),
+            storage_path=str(folder),
+            failure_config=tune.FailureConfig(fail_fast=True),
         ),
     ).fit()
     if results.errors:
         raise results.errors[0]
-    frame = results.get_dataframe()
-    return Rate(float(frame["rate"].sum()), float(frame["ready"].max() - start))
+    frame, rates = results.get_dataframe(), []
+    for timings in zip(*frame["timings"], strict=True):
+        warming, by_trial = zip(*timings, strict=True)
+        best, trials = max(zip(map(sum, zip(*by_trial, strict=True)), counts, strict=True))
+        rates.append(Rate(best, float(frame["started"].max()) - start + max(warming), trials))
+    return rates

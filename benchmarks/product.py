@@ -1,11 +1,14 @@
 """The product as the benchmarks call it: through its command."""
 
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from sweeps.environment import environment
 from sweeps.records.study import StudyRecord
 from trainables.store.folders import StageRecord, Store
 
@@ -14,6 +17,15 @@ PAPER_SHAPE = {
     431: "features={sample_rate: 16000, seconds: 1.48, fft: 512, hop: 55}",
     500: "features={sample_rate: 16000, seconds: 1.498, fft: 512, hop: 48}",
 }
+
+
+# Torch sets this itself once its compiler is loaded.
+USERS_COMPILE_CACHE = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+
+
+def compiled_into(folder: Path) -> AbstractContextManager[None]:
+    """Makes torch keep what it compiles in this folder, unless the user has chosen one."""
+    return environment({"TORCHINDUCTOR_CACHE_DIR": USERS_COMPILE_CACHE or str(folder)})
 
 
 def command(name: str, study: str | Path, out: Path, seeds: int, settings: Sequence[str], *options: object) -> str:

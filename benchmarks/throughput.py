@@ -1,13 +1,15 @@
 """Steps per second of `scenesweep run`, beside both peers on the same work. Name some works to run only those.
 
 The product's steady figure includes its validation, checkpoints and tracking, and its whole figure includes everything
-else too: Ray, compilation, evaluation and the report. Features are made beforehand, as the peers' are.
+else too: Ray, compilation, evaluation and the report. Features are made beforehand, as the peers' are. Everyone starts
+with nothing compiled, unless TORCHINDUCTOR_CACHE_DIR is set.
 """
 
 import os
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,8 +19,7 @@ import torch
 
 import sweeps
 from benchmarks.peer import Rate, Work, measure
-from benchmarks.product import PAPER_SHAPE, run, stages_of
-from sweeps.environment import environment
+from benchmarks.product import PAPER_SHAPE, compiled_into, run, stages_of
 from sweeps.execution.connection import connected
 from sweeps.records.study import StudyRecord
 from trainables.store.folders import Store, read_history
@@ -33,7 +34,9 @@ WORKS = {
     "se-trans": Work("se-trans", "pretrain", 16, 500),
     "cp-mobile": Work("cp-mobile", "task 1", 256, 65),
 }
-PEER_SECONDS = 15
+PEER_SECONDS = {"cpu": 15, "gpu": 2}
+# Peers share a GPU in each of these numbers that the cores and the memory allow.
+PEER_TRIALS, PEER_BYTES = (2, 4, 8, 16), 4e9
 
 
 class Product(NamedTuple):
@@ -46,12 +49,13 @@ class Product(NamedTuple):
 def study_of(work: Work, gpu: bool) -> tuple[str, int, list[str]]:
     """Returns the study that does this work, its epochs and its settings. On a CPU it takes about a minute."""
     if work.method == "task 1":
-        clips, epochs = (695, 20) if gpu else (100, 8)
+        clips, epochs = (695, 8) if gpu else (100, 8)
         synthetic = f"synthetic={{classes: 10, source_clips: {clips}, target_clips: 1, test_clips: 1}}"
         return "dcase-task1", epochs, [synthetic, "data.fraction=1", f"pretrain={{epochs: {epochs}, warmup_steps: 10}}"]
     adapts, light = work.method != "pretrain", work.model == "kaggle"
-    # On a GPU, these are Table 1's 5,024 clips.
-    clips, epochs = (558, 30 if light else 4) if gpu else (23, 12) if light else (4, 5)
+    # On a GPU, the Kaggle CNN has about Table 1's 5,024 clips.
+    on_gpu = (508, 15) if adapts else (558, 15) if light else (140, 4)
+    clips, epochs = on_gpu if gpu else (23, 12) if light else (4, 5)
     settings = [
         f"grid={{adaptation: [{work.method if adapts else 'none'}]}}",
         f"synthetic={{classes: 10, source_clips: {clips}, target_clips: 2, test_clips: 1}}",
@@ -59,6 +63,8 @@ def study_of(work: Work, gpu: bool) -> tuple[str, int, list[str]]:
         f"model.name={work.model}",
         f"pretrain={{epochs: {1 if adapts else epochs}, batch: {work.batch}, patience: none}}",
         *([f"adapt={{epochs: {epochs}, warmup: 0}}"] if adapts else []),
+        # Table 1 validates every tenth epoch of an adaptation. Here every epoch validates a tenth as many clips.
+        *(["data.holdout=0.01"] if adapts and gpu else []),
     ]
     return "table1", epochs, settings
 
@@ -82,43 +88,38 @@ def product(work: Work, out: Path, gpu: bool) -> Product:
     return Product(float(epochs_done * iterations / (stop - start)), seeds * epochs * iterations, seconds, peak)
 
 
-def best_peer(work: Work, compiled: bool, gpu: bool, folder: Path) -> tuple[int, Rate]:
-    """The number of trials at which it is fastest, and its rate there."""
-    cores, clock, rates = joblib.cpu_count(), time.perf_counter(), {}
+def peers(works: Sequence[Work], compiled: bool, gpu: bool, folder: Path) -> list[Rate]:
+    counts, clock = [joblib.cpu_count()], time.perf_counter()
+    if gpu:
+        most = min(counts[0], torch.cuda.get_device_properties().total_memory / PEER_BYTES)
+        counts = [count for count in PEER_TRIALS if count <= most] or [1]
     with connected(None):
         ray_start = time.perf_counter() - clock
-        for trials in [own for own in (1, 2, 4, 8, 16) if own <= cores] if gpu else [cores]:
-            try:
-                rate = measure(work, compiled, trials, gpu, PEER_SECONDS, folder / f"{compiled}{trials}")
-            except torch.OutOfMemoryError:
-                break
-            rates[trials] = Rate(rate.steps_per_second, ray_start + rate.start_up)
-    return max(rates.items(), key=lambda item: item[1])
+        rates = measure(works, compiled, counts, gpu, PEER_SECONDS["gpu" if gpu else "cpu"], folder)
+    return [rate._replace(start_up=ray_start + rate.start_up) for rate in rates]
 
 
 def main() -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
-    gpu = torch.cuda.is_available()
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+    gpu, names, ours = torch.cuda.is_available(), sys.argv[1:] or list(WORKS), {}
     print(f"Hardware: {torch.cuda.get_device_name() if gpu else f'{joblib.cpu_count()} CPU cores'}")
-    for name in sys.argv[1:] or WORKS:
-        # Everyone starts with nothing compiled.
-        with tempfile.TemporaryDirectory() as folder, environment({"TORCHINDUCTOR_CACHE_DIR": f"{folder}/compiled"}):
-            ours = product(WORKS[name], Path(folder) / "runs", gpu)
-            memory = f", {ours.peak_gpu_bytes / 1e9:.1f} GB of GPU memory" if gpu else ""
-            print(
-                f"{name}: {ours.steady:,.2f} steps/s steady; {ours.steps:,} steps in {ours.seconds:.0f} s whole{memory}"
-            )
-            for compiled in (False, True):
-                trials, peer = best_peer(WORKS[name], compiled, gpu, Path(folder))
-                whole = peer.start_up + ours.steps / peer.steps_per_second
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name in names:
+            with compiled_into(folder / name / "compiled"):
+                ours[name] = own = product(WORKS[name], folder / name / "runs", gpu)
+            memory = f", {own.peak_gpu_bytes / 1e9:.1f} GB of GPU memory" if gpu else ""
+            print(f"{name}: {own.steady:,.2f} steps/s steady; {own.steps:,} steps in {own.seconds:.0f} s{memory}")
+        for kind in ("plain", "compiled"):
+            with compiled_into(folder / "peers"):
+                rates = peers([WORKS[name] for name in names], kind == "compiled", gpu, folder / kind)
+            for (name, own), peer in zip(ours.items(), rates, strict=True):
+                whole = peer.start_up + own.steps / peer.steps_per_second
                 print(
-                    f"  {'compiled' if compiled else 'plain'} peer, {trials} trials: {peer.steps_per_second:,.2f} "
-                    "steps/s "
-                    f"after {peer.start_up:.0f} s. scenesweep is {ours.steady / peer.steps_per_second:.2f} times "
-                    "as fast "
-                    f"steady, and {whole / ours.seconds:.2f} times whole",
-                    flush=True,
+                    f"{name}, {kind} peer with {peer.trials} trials: {peer.steps_per_second:,.2f} steps/s after "
+                    f"{peer.start_up:.0f} s. scenesweep is {own.steady / peer.steps_per_second:.2f} times as fast "
+                    f"steady, and {whole / own.seconds:.2f} times whole"
                 )
 
 
