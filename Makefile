@@ -47,4 +47,5 @@ bench: install
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.large_corpus
 	$(BIN)/python -m benchmarks.scheduling busy
+	$(BIN)/python -m benchmarks.scheduling search
 	$(BIN)/python -m benchmarks.scheduling scale

@@ -3,19 +3,23 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from analysis.results.design import BEYOND_LIMITS, EVERY_PHASE, ORACLE, PHASE, POOLS, SETTINGS
+from analysis.results.averaging import average
+from analysis.results.design import BEYOND_LIMITS, EVERY_PHASE, ORACLE, PHASE, POOLS, SETTINGS, UPPER_BOUND
 from analysis.results.evidence import EvaluationSet, Evidence
 from analysis.results.predictions import Counts, count_predictions
-from analysis.results.scores import Arm, Results
+from analysis.results.scores import Array, Results
+from analysis.results.search import WINNER
 from analysis.stats.best import BestSet, BoldRule, best_set
 from analysis.stats.bootstrap import bootstrap_differences
 from analysis.stats.effects import axis_effects
 from analysis.stats.families import BASELINE, Pair, declared_families, default_families
 from analysis.stats.power import SeedsNeeded, plan_seeds
-from analysis.stats.ttests import Contrast, as_family, contrast
+from analysis.stats.splits import REDRAWS, corrected_test
+from analysis.stats.ttests import Contrast, as_family, contrast, holm
 
 ONLY_COLUMN = "all cells"
 DEFAULT_GAINS = (1.0, 2.0, 5.0)
@@ -32,10 +36,30 @@ class Options:
     declared_only: bool = False
 
 
+class Column(NamedTuple):
+    """A column of the main table. Its cells are ranked against each other."""
+
+    group: str
+    """A setting, a phase, or `ONLY_COLUMN`."""
+    test_set: str
+    cells: list[int]
+
+
 class Analysis:
-    def __init__(self, results: Results, options: Options, evidence: Evidence | None = None) -> None:
-        # A search ends with the one test that it set out to make.
-        options = replace(options, declared_only=True) if evidence and evidence.search else options
+    def __init__(self, given: Results, options: Options, evidence: Evidence | None = None) -> None:
+        self.given, self.given_evidence = given, evidence
+        """The results and their evidence before any averaging."""
+        self.averaged_axes = given.design.averaged
+        averaged = average(given, self.averaged_axes)
+        results, self.members = averaged.results, averaged.members
+        if evidence:
+            known = evidence.cells
+            firsts = {at: known[cells[0]] for at, cells in enumerate(self.members) if known.keys() >= set(cells)}
+            evidence = replace(evidence, cells=firsts)
+        self.searches = evidence.searches if evidence else []
+        self.tests_winner = any(one.name == WINNER for one in given.design.comparisons) and bool(self.searches)
+        """Whether the study ends with the one test that its search set out to make."""
+        options = replace(options, declared_only=True) if self.tests_winner else options
         self.results, self.design, self.options, self.evidence = results, results.design, options, evidence
         self.metric = options.metric or results.design.metric
         self.domain = options.domain or ("target" if "target" in results.domains else results.domains[0])
@@ -56,25 +80,42 @@ class Analysis:
         """A figure has room for the caveats, but not for what only describes the method."""
         return [note for note in self.results.notes if note not in self.design.notes]
 
-    @property
-    def baseline(self) -> Arm:
-        return self.arms[self.design.baseline_cell]
-
     @cached_property
-    def columns(self) -> dict[str, list[int]]:
-        """The cells of each column of the main table, in its row order."""
+    def columns(self) -> dict[str, Column]:
+        """The columns of the main table by name, each with its cells in their row order."""
         cells, grouped = self.design.cells, defaultdict(list)
         for at in self.row_order:
             method = None if self.design.listed else cells[at].method
-            grouped[cells[at].axes[PHASE] if self.design.phased else method.column if method else ONLY_COLUMN].append(
-                at
-            )
-        return {name: grouped[name] for name in (*SETTINGS, *EVERY_PHASE, ONLY_COLUMN) if name in grouped}
+            group = cells[at].axes[PHASE] if self.design.phased else method.column if method else ONLY_COLUMN
+            grouped[group, cells[at].test_set].append(at)
+        return {
+            ", ".join(filter(None, [group, test_set])): Column(group, test_set, grouped[group, test_set])
+            for test_set in self.design.test_sets
+            for group in (*SETTINGS, *EVERY_PHASE, ONLY_COLUMN)
+            if (group, test_set) in grouped
+        }
 
     @cached_property
     def row_order(self) -> list[int]:
-        methods = [None if self.design.listed else cell.method for cell in self.design.cells]
-        return sorted(range(len(methods)), key=lambda at: method.row_order if (method := methods[at]) else ())
+        def rank(place: int) -> tuple[int, ...]:
+            method = self.design.cells[place].method
+            return method.row_order if method and not self.design.listed else ()
+
+        return [place for places in self.design.test_sets.values() for place in sorted(places, key=rank)]
+
+    @cached_property
+    def gap_closed(self) -> dict[int, float]:
+        """The share of the way from its baseline to its test set's best upper bound that each cell's mean has come."""
+        shares, cells, test_sets = dict[int, float](), self.design.cells, self.design.test_sets
+        for name, baseline in self.design.baselines.items():
+            means = {at: self.sign * self.arms[at].values.mean() for at in test_sets[name] if self.is_whole(at)}
+            bounds = [at for at in means if (method := cells[at].method) and method.adaptation == UPPER_BOUND]
+            if bounds and baseline in means and (gap := max(map(means.__getitem__, bounds)) - means[baseline]) > 0:
+                shares |= {at: float((mean - means[baseline]) / gap) for at, mean in means.items()}
+        return shares
+
+    def is_whole(self, cell: int) -> bool:
+        return bool(self.arms[cell].n) and not self.arms[cell].missing
 
     def can_lead(self, cell: int) -> bool:
         return {ORACLE, BEYOND_LIMITS}.isdisjoint(self.design.cells[cell].caveats)
@@ -90,13 +131,13 @@ class Analysis:
         return {
             name: best_set(
                 name,
-                {at: self.arms[at] for at in cells if self.can_lead(at)},
+                {at: self.arms[at] for at in column.cells if self.can_lead(at)},
                 results.paired,
                 results.summarised,
                 self.sign,
                 self.options.bold,
             )
-            for name, cells in self.columns.items()
+            for name, column in self.columns.items()
         }
 
     @cached_property
@@ -117,7 +158,10 @@ class Analysis:
             ]
             name = f"{family.name} (declared)" if family.name in families else family.name
             families[name] = dict(zip(family.margins, as_family(name, tests), strict=True))
-        self._add_bootstrap(families)
+        if self.averaged_axes:
+            self._add_tests_over_splits(families)
+        else:
+            self._add_bootstrap(families)
         return families
 
     @property
@@ -150,12 +194,42 @@ class Analysis:
 
     @cached_property
     def counts(self) -> dict[int, Counts]:
-        cells = self.evidence.cells if self.evidence else {}
-        return {
-            at: count_predictions(cell, self.arms[at].scores, self.domain, by_class=self.metric == "macro_accuracy")
-            for at, cell in cells.items()
-            if self.arms[at].n
-        }
+        """What each cell's predictions show. A mean of several cells has their sum, if their classes are the same."""
+        cells, counts = self.given_evidence.cells if self.given_evidence else {}, {}
+        for at, members in enumerate(self.members):
+            parts = [cells[member] for member in members if member in cells]
+            if self.arms[at].n and len({tuple(part.test_set.classes) for part in parts}) == 1:
+                seeds, by_class = self.arms[at].scores, self.metric == "macro_accuracy"
+                first, *others = (count_predictions(part, seeds, self.domain, by_class) for part in parts)
+                counts[at] = replace(
+                    first,
+                    confusion=sum((other.confusion for other in others), first.confusion),
+                    log_loss=sum((other.log_loss for other in others), first.log_loss),
+                )
+        return counts
+
+    def _add_tests_over_splits(self, families: dict[str, dict[Pair, Contrast]]) -> None:
+        cells, drawn = self.given.design.cells, set(self.given.design.test_set_axes).intersection(self.averaged_axes)
+        if not drawn or not drawn <= REDRAWS or not all(cell.test_ratio for cell in cells):
+            return
+        parts = self.given.arms(self.domain, self.metric)
+
+        def by_split(cell: int, seeds: list[int]) -> Array:
+            scores = defaultdict[str, list[float]](list)
+            for member in self.members[cell]:
+                scores[cells[member].test_set] += [parts[member].scores.get(seed, np.nan) for seed in seeds]
+            return np.array([np.mean(scores[name]) for name in sorted(scores)])
+
+        for family in families.values():
+            for (a, b), test in family.items():
+                if seeds := [seed for seed in self.arms[a].scores if seed in self.arms[b].scores]:
+                    differences = by_split(a, seeds) - by_split(b, seeds)
+                    ratio = np.mean([cells[member].test_ratio or 0 for member in (*self.members[a], *self.members[b])])
+                    test.splits = len(differences)
+                    if outcome := corrected_test(differences, float(ratio)):
+                        test.p_splits, test.splits_low, test.splits_high = outcome
+            for test, adjusted in zip(family.values(), holm([test.p_splits for test in family.values()]), strict=True):
+                test.p_splits_holm = None if test.p_splits is None else float(adjusted)
 
     def _add_bootstrap(self, families: dict[str, dict[Pair, Contrast]]) -> None:
         if not self.evidence or not self.results.paired or self.metric not in ("accuracy", "macro_accuracy"):

@@ -4,21 +4,23 @@ from analysis.analyse import Analysis
 from analysis.results.design import ORACLE
 from analysis.results.search import WINNER
 from analysis.stats.ttests import Contrast
-from analysis.wording import count, interval, mean_and_sd, number, p_value
+from analysis.wording import count, interval, mean_and_sd, number, p_value, percent
 
 
 def findings(analysis: Analysis) -> list[str]:
     sentences = [*analysis.results.caveats, *_gaps(analysis), *_search(analysis)]
-    baseline, digits = analysis.baseline, analysis.digits
+    digits = analysis.digits
     if not any(arm.n for arm in analysis.arms):
         return [*sentences, "There are no results yet."]
-    if baseline.n and not analysis.options.declared_only:
-        sentences.append(
-            f"The baseline, {baseline.label}, has a {analysis.measure} of {mean_and_sd(baseline, digits)}."
-        )
-    if analysis.evidence and analysis.evidence.search:
+    if analysis.tests_winner:
         return sentences
-    sentences += _leader(analysis)
+    baselines = {} if analysis.options.declared_only else analysis.design.baselines
+    for test_set, cells in analysis.design.test_sets.items():
+        if test_set in baselines and (baseline := analysis.arms[baselines[test_set]]).n:
+            sentences.append(
+                f"The baseline, {baseline.label}, has a {analysis.measure} of {mean_and_sd(baseline, digits)}."
+            )
+        sentences += _leader(analysis, test_set, cells)
     for name, family in analysis.families.items():
         if not name.startswith("along "):
             sentences.append(_family(analysis, name, list(family.values())))
@@ -34,21 +36,28 @@ def findings(analysis: Analysis) -> list[str]:
 
 
 def _search(analysis: Analysis) -> list[str]:
-    search = analysis.evidence.search if analysis.evidence else None
-    if not search:
+    searches, sentences = analysis.searches, []
+    if not searches:
         return []
-    sentences = []
-    if not search.finished:
-        sentences.append(f"The search has scored {len(search.candidates)} of {search.budget} candidates.")
-    if best := search.best():
+    first, finished = searches[0], all(search.finished for search in searches)
+    if not finished:
+        scored, budget = sum(len(one.candidates) for one in searches), sum(one.budget for one in searches)
+        sentences.append(f"The search has scored {scored} of {budget} candidates.")
+    if first.cell:
+        budgets = " to ".join(map(str, dict.fromkeys(f(one.budget for one in searches) for f in (min, max))))
+        sentences.append(
+            f"Each tuned cell had a search of its own on each split, over {budgets} candidates with "
+            f"{count(first.seeds, 'seed')}, scored by {first.measure}. The results are on fresh seeds."
+        )
+    elif best := first.best():
         values = ", ".join(f"{name}={value}" for name, value in best.values.items())
         sentences.append(
-            f"Of {count(len(search.candidates), 'candidate')}, number {best.number} ({values}) has the best "
-            f"{search.measure}: {best.mean:.3g} over {count(search.seeds, 'seed')}."
+            f"Of {count(len(first.candidates), 'candidate')}, number {best.number} ({values}) has the best "
+            f"{first.measure}: {best.mean:.3g} over {count(first.seeds, 'seed')}."
         )
     tests = list(analysis.families.get(WINNER, {}).values())
-    if search.finished and not tests:
-        sentences.append("That is the study's own setting, so there is nothing to test it against.")
+    if finished and analysis.tests_winner and not tests:
+        sentences.append("The winner is the study's own setting, so there is nothing to test it against.")
     for test in (test for test in tests if test.difference is not None):
         verdict = "do not differ significantly" if not test.significant else "differ significantly"
         sentences.append(
@@ -75,18 +84,21 @@ def _gaps(analysis: Analysis) -> list[str]:
     return sentences
 
 
-def _leader(analysis: Analysis) -> list[str]:
-    complete = [at for at, arm in enumerate(analysis.arms) if arm.n and not arm.missing and analysis.can_lead(at)]
+def _leader(analysis: Analysis, test_set: str, cells: list[int]) -> list[str]:
+    complete = [at for at in cells if analysis.is_whole(at) and analysis.can_lead(at)]
     if len(complete) < 2:
         return []
     top = max(complete, key=lambda at: analysis.sign * analysis.arms[at].values.mean())
     arm = analysis.arms[top]
-    among = " among complete cells" if any(arm.missing for arm in analysis.arms) else ""
+    among = f" on {test_set}" if test_set else ""
+    among += " among complete cells" if any(analysis.arms[at].missing for at in cells) else ""
     among += "".join(" without an oracle" if mark == ORACLE else " within the limits" for mark in analysis.cannot_lead)
     sentence = f"{arm.label} has the best mean{among}, {mean_and_sd(arm, analysis.digits)}"
     if (test := analysis.against_baseline.get(top)) and test.difference is not None:
         sentence += f", and differs from the baseline by {difference(test, analysis.digits)}"
     sentences = [f"{sentence}."]
+    if top in analysis.gap_closed:
+        sentences.append(f"It closes {percent(analysis.gap_closed[top])} of the gap to the upper bound.")
     for best in analysis.best.values():
         if top in best.bold and len(best.bold) > 1:
             sentences.append(
@@ -99,7 +111,7 @@ def _leader(analysis: Analysis) -> list[str]:
 def _family(analysis: Analysis, name: str, tests: list[Contrast]) -> str:
     title = name[0].upper() + name[1:] if name.startswith(("against", "variance")) else name
     if not tests:
-        return f"{title}: the grid has no such pair of cells."
+        return f"{title}: the grid has no such pair of cells with the same test clips."
     tested = [test for test in tests if test.p is not None]
     if not tested:
         return (
@@ -113,6 +125,9 @@ def _family(analysis: Analysis, name: str, tests: list[Contrast]) -> str:
     )
     if len(tested) < len(tests):
         sentence += f"; {len(tests) - len(tested)} cannot be tested"
+    if any(test.splits for test in tests):
+        held = sum(test.significant and test.significant_over_splits for test in tested)
+        sentence += f"; {held} of those also by the corrected test over the splits"
     if with_margin := [test for test in tests if test.p_equivalent_holm is not None]:
         equivalent = sum(test.equivalent for test in with_margin)
         sentence += f"; {equivalent} of {len(with_margin)} shown equivalent within the margin"
@@ -123,7 +138,10 @@ def difference(test: Contrast, digits: int) -> str:
     size = number(test.difference, digits, signed=True)
     if test.p is None:
         return f"{size} ({test.note})"
+    over_splits = ""
+    if test.p_splits is not None:
+        over_splits = f"; over the {test.splits} splits, corrected Holm p = {p_value(test.p_splits_holm)}"
     return (
         f"{size} (unadjusted 95% interval {interval(test.ci_low, test.ci_high, digits)}; Holm p = "
-        f"{p_value(test.p_holm)} over {count(test.family_size, 'test')})"
+        f"{p_value(test.p_holm)} over {count(test.family_size, 'test')}{over_splits})"
     )

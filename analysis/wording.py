@@ -13,6 +13,10 @@ def number(value: float | None, digits: int = 1, signed: bool = False) -> str:
     return f"{value:{'+' if signed else ''}z.{digits}f}".replace("-", "−")
 
 
+def percent(share: float | None) -> str:
+    return DASH if share is None else f"{number(100 * share, 0)}%"
+
+
 def interval(low: float | None, high: float | None, digits: int = 1) -> str:
     return DASH if low is None or high is None else f"{number(low, digits)} to {number(high, digits)}"
 

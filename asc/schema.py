@@ -33,6 +33,15 @@ class OmittedAt:
 
 
 @dataclass(frozen=True)
+class UsualRange:
+    """Annotates a plug-in's setting with the range over which a search tunes it, if the study gives no ranges."""
+
+    low: float
+    high: float
+    log: bool = True
+
+
+@dataclass(frozen=True)
 class NamesFile:
     """Annotates a setting that names a user's file or folder. Keys hold its content, and not its path."""
 

@@ -8,6 +8,7 @@ from asc.schema import Count, NamesFile, OmittedAt, Positive, Settings, Weight
 
 # Ten minutes at 44.1 kHz, with an FFT of 2,048 and a hop of 256, stay under both.
 MAX_CLIP_VALUES, MAX_SPECTRUM_VALUES = 16_000_000, 128_000_000
+MAX_SPLITS = 100
 
 Name = Annotated[str, BeforeValidator(lambda name: str(name).strip().casefold())]
 Names = Annotated[
@@ -69,7 +70,45 @@ class SyntheticSettings(Settings):
     """The clips of each class in the corpus to fine-tune on. A third of them are labelled."""
 
 
-class DataSettings(Settings):
+class SplitSettings(Settings):
+    """What the split of every recipe has."""
+
+    corpus: Annotated[str | None, OmittedAt(None)] = None
+    """The corpus's folder or manifest, in place of `--data`."""
+    test_share: Share = 0.2
+    """The share of each class's clips that is tested, if the corpus has no split of its own."""
+    folds: Annotated[Annotated[int, Field(ge=2, le=MAX_SPLITS)] | None, OmittedAt(None)] = None
+    """The number of folds into which the groups are dealt. `splits.folds` sets it, and runs every fold."""
+    fold: Annotated[Count | None, OmittedAt(None)] = None
+    """The fold that is tested, counted from 1."""
+    split_seed: int = 0
+    """The seed that draws the split. One split serves every seed of the study."""
+
+    @model_validator(mode="after")
+    def _fold_exists(self) -> Self:
+        if (self.folds is None) != (self.fold is None):
+            raise ValueError("data.folds and data.fold need each other. To run every fold, set splits.folds instead")
+        if self.folds and self.fold and self.fold > self.folds:
+            raise ValueError(f"data.fold is {self.fold}, but there are only {self.folds} folds")
+        return self
+
+
+class DeviceSplitSettings(SplitSettings):
+    """What the split of a corpus with devices has."""
+
+    test_cities: Annotated[Names | None, OmittedAt(None)] = None
+    """Only these cities are tested, and none of them trains."""
+    left_out_device: Annotated[Name | None, OmittedAt(None)] = None
+    """Only this device is tested, and its labels do not train. In adaptation, all the others are the source."""
+
+    @model_validator(mode="after")
+    def _has_one_test_set(self) -> Self:
+        if self.folds and self.test_cities:
+            raise ValueError("data.folds and data.test_cities each choose the test clips. Leave one out")
+        return self
+
+
+class DataSettings(DeviceSplitSettings):
     """The split of a corpus with several devices."""
 
     source: OneOrMoreDevices | None = None
@@ -80,17 +119,21 @@ class DataSettings(Settings):
     """The share of each device's training clips that is kept for validation."""
     holdout_by: Annotated[Literal["segment", "group"], OmittedAt("segment")] = "segment"
     """With `group`, whole locations of a DCASE folder are kept for validation."""
-    test_share: Share = 0.2
-    """The share of the clips that is tested, if the corpus has no split of its own."""
     keep_parallel: Literal["auto"] | bool = "auto"
     """Whether source clips that a target device also recorded stay in training."""
-    split_seed: int = 0
-    """The seed that draws the split. One split serves every seed of the study."""
     fraction: Fraction = 1.0
     """The share of the labelled training clips that is used. A smaller share lies within a larger one."""
 
+    @model_validator(mode="after")
+    def _names_its_devices_once(self) -> Self:
+        if self.left_out_device and (self.source or self.targets):
+            raise ValueError(
+                "data.left_out_device chooses the source and the target. Leave out data.source and .targets"
+            )
+        return self
 
-class SupervisedDataSettings(Settings):
+
+class SupervisedDataSettings(DeviceSplitSettings):
     """The split of a corpus whose labelled training clips all train, whatever their device."""
 
     source: Name | None = None
@@ -100,27 +143,19 @@ class SupervisedDataSettings(Settings):
 
     `auto` is 0.1 if validation chooses an epoch or a candidate, and else 0.
     """
-    test_share: Share = 0.2
-    """The share of the clips that is tested, if the corpus has no split of its own."""
-    split_seed: int = 0
-    """The seed that draws the split. One split serves every seed of the study."""
     fraction: Fraction = 1.0
     """The share of the labelled training clips that is used. A smaller share lies within a larger one."""
 
 
-class SceneDataSettings(Settings):
+class SceneDataSettings(SplitSettings):
     """The split of a partly labelled corpus."""
 
     split: Literal["group", "city", "random"] = "group"
     """What is drawn into the test set whole. `random` draws single clips, which leaks."""
     test_cities: Names | None = None
     """The test cities of `split: city`. By default they are drawn."""
-    test_share: Share = 0.2
-    """The share of each class's labelled clips that is tested."""
     validation_share: Share = 0.2
     """The share of each class's labelled clips that is kept for validation."""
-    split_seed: int = 0
-    """The seed that draws the split."""
     source: Name | None = None
     """The device of the pretraining corpus whose clips are modulated or convolved. By default it has the most clips."""
     fraction: Fraction = 1.0
@@ -128,8 +163,11 @@ class SceneDataSettings(Settings):
 
     @model_validator(mode="after")
     def _leaves_training_clips(self) -> Self:
-        if self.test_share + self.validation_share >= 1:
-            raise ValueError("data.test_share and data.validation_share together leave no training clips")
+        if self.folds and self.split == "city":
+            raise ValueError("data.folds and a data.split of city each choose the test clips. Leave one out")
+        if (1 / self.folds if self.folds else self.test_share) + self.validation_share >= 1:
+            tested = "data.folds" if self.folds else "data.test_share"
+            raise ValueError(f"{tested} and data.validation_share together leave no training clips")
         return self
 
 

@@ -1,19 +1,24 @@
-"""Scheduling alone: `table1` on a real Ray whose GPUs are only logical, with stages that only wait.
+"""Scheduling alone: studies on a real Ray whose GPUs are only logical, with stages that only wait.
 
 python -m benchmarks.scheduling busy     how busy 64 GPUs are kept
+python -m benchmarks.scheduling search   how busy 16 GPUs are kept by the searches of four methods
 python -m benchmarks.scheduling scale    ten times Table 1, one seed per trial, with MLflow following
 """
 
+import random
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from sweeps.config.grid import load_study
+from sweeps.config.study import Study
 from sweeps.environment import ANY_RAY, LOCAL_RAY, environment, private_ray_home
 from sweeps.execution.backlog import Backlog
 from sweeps.execution.dispatcher import Dispatcher
@@ -21,6 +26,7 @@ from sweeps.execution.workers import Workers
 from sweeps.graph import DataKeys, build_graph
 from sweeps.progress import Display
 from sweeps.records.study import StudyRecord
+from sweeps.search.searching import Searching
 from sweeps.tracking.writer import TrackingWriter
 from sweeps.workspace import Workspace
 from trainables.store.folders import StageRecord
@@ -28,14 +34,10 @@ from trainables.store.folders import StageRecord
 KEYS = DataKeys(dataset="d", source="s", target="t", test="e")
 
 
-def simulate(workspace: Workspace, gpus: int, seeds: int, pack: str, seconds: dict[str, float]) -> list[StageRecord]:
-    study = load_study("table1", seeds, [f"resources.pack={pack}"])
-    graph, display = build_graph(study, lambda request: KEYS, "fp32"), Display()
-    with environment(ANY_RAY | LOCAL_RAY), private_ray_home() as home, workspace.held(study.name, print):
+@contextmanager
+def logical_gpus(gpus: int) -> Iterator[None]:
+    with environment(ANY_RAY | LOCAL_RAY), private_ray_home() as home:
         import ray
-
-        from benchmarks.waiting import waiting_trial
-        from sweeps.execution.tuning import run_on_tune
 
         # Ray would otherwise start an idle process per logical core, and give up on workers that start slowly.
         options = {"enable_worker_prestart": False, "worker_register_timeout_seconds": 600}
@@ -51,18 +53,61 @@ def simulate(workspace: Workspace, gpus: int, seeds: int, pack: str, seconds: di
                 _system_config=options,
             )
         try:
-            record = StudyRecord.of(graph, lambda request: KEYS, "fp32", None).save(workspace.study(study.name), print)
-            workers = Workers.fitting(study.header.resources, workspace.store.open_draft("run"))
-            with TrackingWriter(study.name, workspace, None, display) as writer, display.stages() as show:
-                writer.show(record, None)
-                writer.start()
-                run_on_tune(
-                    Dispatcher(Backlog(graph.stages(), workspace.store), workers, show, display.warn),
-                    waiting_trial(seconds, min(gpus, 3 * seeds)),
-                )
+            yield
         finally:
             ray.shutdown()
+
+
+def wait_through(
+    study: Study, backlog: Backlog, seconds: dict[str, float], processes: int, rounds: Iterator[bool] | None = None
+) -> int:
+    """Runs a backlog with stages that take these seconds, and returns how many worker processes that took."""
+    from benchmarks.waiting import waiting_trial
+    from sweeps.execution.tuning import run_on_tune
+
+    workers, display = Workers.fitting(study.header.resources, backlog.store.open_draft("run")), Display()
+    with display.stages() as show:
+        run_on_tune(Dispatcher(backlog, workers, show, display.warn, rounds), waiting_trial(seconds, processes))
+    return len(list(workers.marker.glob("*.worker")))
+
+
+def simulate(workspace: Workspace, gpus: int, seeds: int, pack: str, seconds: dict[str, float]) -> list[StageRecord]:
+    study = load_study("table1", seeds, [f"resources.pack={pack}"])
+    graph = build_graph(study, lambda request: KEYS, "fp32")
+    with logical_gpus(gpus), workspace.held(study.name, print):
+        record = StudyRecord.of(graph, lambda request: KEYS, "fp32", None).save(workspace.study(study.name), print)
+        with TrackingWriter(study.name, workspace, None, Display()) as writer:
+            writer.show(record, None)
+            writer.start()
+            wait_through(study, Backlog(graph.stages(), workspace.store), seconds, min(gpus, 3 * seeds))
     return [workspace.store.record(stage.key) for stage in graph.stages()]
+
+
+def search(workspace: Workspace) -> None:
+    """The searches have the default budget, batch and seeds."""
+    gpus, store = 16, workspace.store
+    study = load_study({"grid": {"adaptation": ["ADA", "DANN", "CORAL", "MMD"]}, "search": {"budget": 20}})
+    searching = Searching(study, lambda request: KEYS, "fp32", None, workspace.study(study.name))
+    backlog = Backlog([], store)
+
+    def rounds() -> Iterator[bool]:
+        ahead = searching.stages_ahead()
+        for stages in searching.rounds(lambda key: random.Random(key).random(), backlog.has_ended):
+            backlog.add([*stages, *ahead])
+            if not stages:
+                yield True
+        backlog.add(build_graph(searching.final_study(), lambda request: KEYS, "fp32").stages())
+
+    with logical_gpus(gpus), workspace.held(study.name, print):
+        next(going := rounds())
+        seconds = {"pretrain": 4, "adapt": 12, "validate": 0.2, "evaluate": 0.2}
+        processes = wait_through(study, backlog, seconds, 12, going)
+    stages = [store.record(key) for key in store.finished()]
+    first, searched = min(one.started for one in stages), max(one.ended for one in stages if one.kind == "validate")
+    for name, last in (("searches", searched), ("whole study", max(one.ended for one in stages))):
+        working = sum(max(0, min(one.ended, last) - one.started) for one in stages)
+        print(f"{working / gpus / (last - first):.1%} of {gpus} GPUs busy over the {last - first:.0f} s of the {name}")
+    print(f"{processes} worker processes were started")
 
 
 def busy(workspace: Workspace) -> None:
@@ -97,4 +142,4 @@ def scale(workspace: Workspace) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        {"busy": busy, "scale": scale}[sys.argv[1]](Workspace.at(folder))
+        {"busy": busy, "search": search, "scale": scale}[sys.argv[1]](Workspace.at(folder))

@@ -34,6 +34,7 @@ class DataKeys(BaseModel):
     test: str
     held_out: str = ""
     oracle: str = ""
+    target_labels: str = ""
     pairs: str = ""
     """It is empty if no training clips are parallel."""
     devices: str = ""
@@ -114,6 +115,8 @@ class Graph:
     configs: list[Config]
     chains: list[list[Template]]
     """Each cell's stages, from its first training to its evaluation."""
+    last_cells: list[int]
+    """For each of the study's combinations, the place of the cell of its last phase."""
 
     @cached_property
     def templates(self) -> dict[str, Template]:
@@ -144,33 +147,38 @@ class Graph:
 
 
 def build_graph(study: Study, keys_of: KeysOf, auto_precision: Precision) -> Graph:
-    cells: dict[str, Cell] = {}
-    configs, chains, limits = [], [], study.header.limits
+    cells: list[Cell] = []
+    places: dict[str, int] = {}
+    firsts, chains, last_cells, limits = [], [], [], study.header.limits
     selecting = {_training_id(cell.config) for cell in study.combinations if cell.config.selects}
     for combination in study.combinations:
         config = combination.config
         context = Context(auto_precision, bool(selecting) and _training_id(config) in selecting)
         for phase, links in config.chains(context).items():
             chain = chain_of(links, keys_of)
-            if chain[-1].id not in cells:
+            place = places.setdefault(chain[-1].id, len(cells))
+            if place == len(cells):
                 beyond = [BEYOND_LIMITS] if limits and limits.exceeded_by(chain[-1].cost) else []
-                cells[chain[-1].id] = _cell(combination, [*_caveats(links, keys_of), *beyond])
-                configs.append(config)
+                cells.append(_cell(combination, [*_caveats(links, keys_of), *beyond]))
+                firsts.append(combination)
                 chains.append(chain)
-            cells[chain[-1].id].aliases.append(combination.axes | ({PHASE: phase} if phase else {}))
-    _name_controls(list(cells.values()), configs)
+            cells[place].aliases.append(combination.axes | ({PHASE: phase} if phase else {}))
+        last_cells.append(place)
+    configs = [combination.config for combination in firsts]
+    _name_controls(cells, [combination.untuned or combination.config for combination in firsts])
     design = Design(
         name=study.name,
         seeds=study.seeds,
-        cells=list(cells.values()),
+        cells=cells,
         baseline=study.baseline,
         comparisons=study.comparisons,
         metric=configs[0].metric,
         listed=study.listed,
-        phased=PHASE in next(iter(cells.values())).axes,
+        phased=PHASE in cells[0].axes,
+        averaged=list(study.averaged),
         notes=list(dict.fromkeys(note for config in configs for note in config.notes)),
     )
-    return Graph(design, configs, chains)
+    return Graph(design, configs, chains, last_cells)
 
 
 def candidate_chain(
@@ -179,7 +187,12 @@ def candidate_chain(
     """Returns the trainings of a cell's last phase, and then a score on validation clips in place of the evaluation."""
     *trainings, evaluation = list(config.chains(replace(context, validates=True)).values())[-1]
     shared = {name: getattr(evaluation.spec, name) for name in (*BaseSpec.model_fields, "weights")}
-    scoring = ValidateSpec(**shared, objective=objective.name, rule_settings=objective.values, rule_code=objective.code)
+    last = trainings[-1].spec
+    if stored := isinstance(last, AdaptSpec) and last.method.plugin_class.reads_test_audio:
+        trainings[-1] = replace(trainings[-1], spec=last.model_copy(update={"on_validation": True}))
+    scoring = ValidateSpec(
+        **shared, objective=objective.name, rule_settings=objective.values, rule_code=objective.code, stored=stored
+    )
     return chain_of([*trainings, Link(scoring, evaluation.data)], keys_of)
 
 
@@ -222,6 +235,7 @@ def _cell(combination: Combination, caveats: list[str]) -> Cell:
     cell = combination.config.describe()
     cell.caveats, cell.name = list(dict.fromkeys([*caveats, *combination.caveats])), combination.name or cell.name
     cell.hidden = [*(() if combination.name else cell.hidden), *combination.hidden]
+    cell.tuned = combination.tuned
     return cell
 
 
@@ -231,6 +245,8 @@ def _caveats(links: Sequence[Link], keys_of: KeysOf) -> Iterator[str]:
         spec = link.spec
         if isinstance(spec, AdaptSpec) and spec.method.plugin_class.reads_test_audio:
             yield TEST_AUDIO
+        if link.data.with_target_labels:
+            yield ORACLE
         if isinstance(spec, EvaluateSpec) and spec.rule and spec.rule.plugin_class.is_oracle():
             yield ORACLE
         if link.data.correction and keys_of(link.data).pairs:

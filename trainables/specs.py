@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["pretrain", "adapt", "finetune", "specialize", "pseudolabel", "teach", "validate", "evaluate"]
 TRAININGS: tuple[Kind, ...] = ("pretrain", "adapt", "finetune", "specialize")
-Part = Literal["source", "target", "test", "held_out", "oracle", "pairs", "devices"]
+Part = Literal["source", "target", "test", "held_out", "oracle", "target_labels", "pairs", "devices"]
 """A part of a dataset. `held_out` is the targets' validation audio and `oracle` its labels. `pairs` says which clips
 are parallel, and `devices` which device each labelled clip is of."""
 CodeKey = Annotated[str | None, OmittedAt(None)]
@@ -179,6 +179,8 @@ class AdaptSpec(BaseSpec):
     """Whether a method that fits each domain takes each target device as one."""
     predict_each_epoch: Annotated[Treatment | None, OmittedAt(None)] = None
     """Under this treatment, validation and test clips are predicted after every epoch."""
+    on_validation: Annotated[bool, OmittedAt(False)] = False
+    """Whether the validation clips take the test clips' place, for a method that learns from what it predicts."""
 
     @property
     def method(self) -> "Choice[AdaptationMethod]":
@@ -191,12 +193,16 @@ class AdaptSpec(BaseSpec):
 
     @property
     def reads(self) -> tuple[Part, ...]:
+        method = self.method.plugin_class
+        parts: tuple[Part, ...] = (
+            ("source", "target", "target_labels") if method.reads_target_labels else ("source", "target")
+        )
         if self.predict_each_epoch:
-            return self._with_treatment("source", "target", "test", "held_out")
-        if self.method.plugin_class.reads_test_audio:
-            return self._with_treatment("source", "target", "test")
-        if self.method.plugin_class.reads_target:
-            return self._with_treatment("source", "target")
+            return self._with_treatment(*parts, "test", "held_out")
+        if method.reads_test_audio:
+            return self._with_treatment(*parts, "held_out" if self.on_validation else "test")
+        if method.reads_target:
+            return self._with_treatment(*parts)
         return self._parts_of_source()
 
     @property
@@ -304,6 +310,8 @@ class ValidateSpec(ScoringSpec):
 
     kind: Literal["validate"] = "validate"
     objective: str
+    stored: Annotated[bool, OmittedAt(False)] = False
+    """Whether it scores the predictions that its parent stored, and not the parent's weights."""
 
     @property
     def rule(self) -> Choice[SelectionRule]:

@@ -51,6 +51,7 @@ def _indices(features: str, classes: int, labelled: int, unlabelled: int) -> Ind
         test_rows=tested,
         copy_rows=rows(labelled),
         pairs=[(0, 1)],
+        target_labels=labels(unlabelled),
         device_places={"a": list(range(labelled))},
     )
     return training, EvaluationIndex(rows=tested, labels=labels(6), names=[], groups=[], held_out_labels=labels(4))

@@ -21,8 +21,8 @@ NOT_TERMS = ("epoch", "time", "validation_loss", "validation_macro_accuracy")
 def confusion_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
     """For every system and phase, or else for the baseline and the best cell of each column."""
     phased = analysis.design.phased
-    leaders = [analysis.design.baseline_cell, *(best.top for best in analysis.best.values())]
-    chosen = dict.fromkeys(analysis.row_order[:MAX_PANELS] if phased else leaders)
+    leaders = [*analysis.design.baselines.values(), *(best.top for best in analysis.best.values())]
+    chosen = dict.fromkeys((analysis.row_order if phased else leaders)[:MAX_PANELS])
     cells = [at for at in chosen if at is not None and at in analysis.counts]
     if not cells:
         return None

@@ -49,9 +49,10 @@ def figures(analysis: Analysis) -> Iterator[tuple[str, Figure | None]]:
         yield "cost", cost_figure(analysis, analysis.evidence)
         yield "confusion", confusion_figure(analysis, analysis.evidence)
         yield "spectra", spectra_figure(analysis, analysis.evidence)
-        if search := analysis.evidence.search:
-            yield "heat_map", heat_map(search, analysis.figure_notes)
-            yield "budget", budget_figure(search, analysis.figure_notes)
+        if searches := analysis.searches:
+            if len({tuple(search.reference) for search in searches}) == 1:
+                yield "heat_map", heat_map(searches[0], analysis.figure_notes)
+            yield "budget", budget_figure(searches, analysis.figure_notes)
         yield from curve_figures(analysis, analysis.evidence)
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from analysis.figures.style import COLOURS, COLUMN, GREY, drawn, new_figure
+from analysis.figures.style import COLOURS, COLUMN, drawn, new_figure
 from analysis.results.search import SearchResults
 
-MAX_STEPS, BINS = 16, 6
+MAX_STEPS, BINS, MAX_SEARCHES = 16, 6, 14
 TITLES = {"model.damping": "Damping λ", "model.rho": "Receptive field in frames (ρ)"}
 
 
@@ -32,7 +32,7 @@ def heat_map(search: SearchResults, notes: list[str]) -> Figure | None:
     means = np.divide(totals, counts, out=np.full_like(totals, np.nan), where=counts > 0)
 
     figure = new_figure(COLUMN, 1.5 + 0.2 * len(up.labels), notes)
-    axes = figure.add_subplot(facecolor="#F2F2F2")
+    axes = figure.add_subplot(facecolor="#F2F2F2", title=drawn(search.cell))
     image = axes.imshow(means, cmap="viridis_r" if search.lower_is_better else "viridis", origin="lower", aspect="auto")
     figure.colorbar(image, label=search.measure.capitalize())
     for row, column in np.argwhere(counts).tolist():
@@ -46,26 +46,27 @@ def heat_map(search: SearchResults, notes: list[str]) -> Figure | None:
     return figure
 
 
-def budget_figure(search: SearchResults, notes: list[str]) -> Figure | None:
-    full = [one for one in search.candidates if len(one.scores) == search.seeds]
-    if not full:
+def budget_figure(searches: list[SearchResults], notes: list[str]) -> Figure | None:
+    shown = [search for search in searches if search.best()][:MAX_SEARCHES]
+    if not shown:
         return None
-    figure = new_figure(COLUMN, 2.5, notes)
-    axes = figure.add_subplot()
-    halved = [one for one in search.candidates if len(one.scores) < search.seeds]
-    for own, label, face in ((full, "all seeds", COLOURS[2]), (halved, "fewer seeds", "white")):
-        if own:
-            places = [one.number for one in own], [one.mean for one in own]
-            axes.plot(
-                *places, "o", color=COLOURS[2] if own is full else GREY, markerfacecolor=face, markersize=3, label=label
-            )
-    best = list(itertools.accumulate((one.mean for one in full), min if search.lower_is_better else max))
-    numbers = [*(one.number for one in full), len(search.candidates)]
-    axes.step(numbers, [*best, best[-1]], where="post", color=COLOURS[4], label="best so far")
-    axes.set(xlabel="Candidates tried", ylabel=search.measure.capitalize())
+    cut = [f"The first {MAX_SEARCHES} of {len(searches):,} searches."] if len(searches) > MAX_SEARCHES else []
+    figure = new_figure(COLUMN, 2.4 + 0.12 * len(shown), [*notes, *cut])
+    axes = figure.add_subplot(xlabel="Candidates tried", ylabel=shown[0].measure.capitalize())
+    for search, colour, style in zip(
+        shown, itertools.cycle(COLOURS[1:]), itertools.cycle(("-", "--", ":")), strict=False
+    ):
+        full = [one for one in search.candidates if len(one.scores) == search.seeds]
+        halved = [one for one in search.candidates if len(one.scores) < search.seeds]
+        for candidates, face in ((full, colour), (halved, "white")):
+            places = [one.number for one in candidates], [one.mean for one in candidates]
+            axes.plot(*places, "o", color=colour, markerfacecolor=face, markersize=2.5, markeredgewidth=0.5)
+        best = list(itertools.accumulate((one.mean for one in full), min if search.lower_is_better else max))
+        numbers, label = [*(one.number for one in full), len(search.candidates)], drawn(search.cell) or "best so far"
+        axes.step(numbers, [*best, best[-1]], style, where="post", color=colour, label=label)
     axes.locator_params(axis="x", integer=True)
     axes.grid()
-    figure.legend(loc="outside lower center", ncols=3)
+    figure.legend(loc="outside lower center")
     return figure
 
 

@@ -120,9 +120,11 @@ def _claims(analysis: Analysis) -> Table:
     for column, best in published().best.items():
         own = analysis.best.get(column)
         ranked = {
-            analysis.arms[at].label: at for at in analysis.columns.get(column, []) if not analysis.arms[at].missing
+            analysis.arms[at].label: at
+            for at in (analysis.columns[column].cells if own else ())
+            if not analysis.arms[at].missing
         }
-        whole = all(published().arms[at].label in ranked for at in published().columns[column])
+        whole = all(published().arms[at].label in ranked for at in published().columns[column].cells)
         for label in (published().arms[at].label for at in sorted(best.bold)):
             verdict = (
                 "not tested"

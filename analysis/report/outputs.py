@@ -8,6 +8,7 @@ from analysis.escaping import csv_text
 from analysis.findings import findings
 from analysis.report.filenames import FIGURE_FILES
 from analysis.results.design import PARALLEL
+from analysis.results.search import candidates_csv
 from analysis.stats.ttests import Contrast
 from analysis.tables.main import main_table
 from analysis.tables.table import Table
@@ -21,7 +22,7 @@ class Outputs:
 
 
 def results_csv(analysis: Analysis) -> str:
-    frame = analysis.results.frame()
+    frame = analysis.given.frame()
     return csv_text([frame.columns, *frame.itertuples(index=False)])
 
 
@@ -37,8 +38,8 @@ def render_outputs(analysis: Analysis) -> Outputs:
         "table.tex": table.latex(),
         "report.html": render_report(analysis, table, pictures),
     }
-    if analysis.evidence and analysis.evidence.search:
-        contents["search.csv"] = analysis.evidence.search.csv()
+    if analysis.searches:
+        contents["search.csv"] = candidates_csv(analysis.searches)
     for path, (name, suffix) in FIGURE_FILES.items():
         if name in pictures:
             contents[path] = getattr(pictures[name], suffix)
@@ -70,6 +71,9 @@ def as_json(analysis: Analysis) -> dict[str, Any]:
             "row": rows[cell.row_label],
             "axes": cell.axes,
             "caveats": cell.caveats,
+            "test_set": cell.test_set or None,
+            "tuned": cell.tuned and cell.tuned.model_dump(),
+            "gap_closed": analysis.gap_closed.get(at),
             "n": arm.n,
             "mean": arm.mean,
             "sd": arm.sd,

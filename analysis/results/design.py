@@ -1,5 +1,6 @@
 """What a study compares, and what its cells are called. Light to import: planning and tracking use it too."""
 
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -25,13 +26,15 @@ TEST_AUDIO, ORACLE, PARALLEL, LEAKING = "test audio", "oracle", "parallel clips"
 BEYOND_LIMITS = "beyond the limits"
 LEGEND = {
     TEST_AUDIO: "it learns from the audio that it is tested on",
-    ORACLE: "chosen with target labels, which a user would not have",
+    ORACLE: "chosen or trained with target labels, which a user would not have",
     PARALLEL: "it uses sounds that several devices recorded at once",
     LEAKING: "clips of one recording or location lie in both training and test, which inflates the score",
     BEYOND_LIMITS: "its network costs more than the study's limits allow",
 }
 POOLS = ("all", "real", "seen", "unseen")
 """The groups of devices that the supervised recipe scores."""
+UPPER_BOUND = "upper-bound"
+TEST_SET = "test_set"
 FIELD_UNITS = ("frames", "bands", "seconds")
 PARALLEL_KEPT = "Training keeps source clips that are parallel to target clips."
 # The axes that cannot have changed a stage of this kind, by the start of their names.
@@ -134,6 +137,13 @@ class Method(BaseModel):
         return normalization, adaptation, not self.late
 
 
+class Tuned(BaseModel):
+    """What a search did for a cell."""
+
+    budget: int
+    chosen: dict[str, str]
+
+
 class Cell(Stored):
     """One result of a study: a distinct combination of settings, which is run with every seed."""
 
@@ -150,6 +160,15 @@ class Cell(Stored):
     """What follows from its settings, such as a receptive field."""
     control: Annotated[int | None, _if_not(None)] = None
     """The place of the cell that trains as this one does but aligns nothing, if the study has that."""
+    tuned: Annotated[Tuned | None, _if_not(None)] = None
+    test_set: Annotated[str, _if_not("")] = ""
+    """It names the cell's test clips, if other cells have others. Only cells of one test set are compared."""
+    test_ratio: Annotated[float | None, _if_not(None)] = None
+    """In that case, this is the number of its test clips for each training clip."""
+
+    def changed(self, **changes: Any) -> "Cell":
+        """Returns a copy, whose labels are worked out anew."""
+        return Cell(**{name: getattr(self, name) for name in Cell.model_fields} | changes)
 
     @property
     def axes(self) -> dict[str, str]:
@@ -227,6 +246,8 @@ class Design(BaseModel):
     phased: Annotated[bool, _if_not(False)] = False
     """Whether each system has a cell before it uses unlabelled clips, and one after."""
     notes: Annotated[list[str], _if_not([])] = []
+    averaged: Annotated[list[str], _if_not([])] = []
+    """The axes over which the report averages."""
 
     @property
     def legend(self) -> list[str]:
@@ -244,12 +265,50 @@ class Design(BaseModel):
         return labels.index(wanted) // 2 if wanted in labels else None
 
     @property
-    def baseline_cell(self) -> int:
-        """The declared cell, else the untreated one of a grid, else the first."""
-        matching = [
-            at
-            for at, cell in enumerate(self.cells)
-            if any(self.baseline.items() <= alias.items() for alias in cell.aliases)
-        ]
-        untreated = [at for at in matching if (method := self.cells[at].method) and method.strategy == "No treatment"]
-        return (matching if self.listed else untreated or matching)[0]
+    def test_sets(self) -> dict[str, list[int]]:
+        """The cells of each test set. If all have the same, its name is empty."""
+        grouped: dict[str, list[int]] = {}
+        for place, cell in enumerate(self.cells):
+            grouped.setdefault(cell.test_set, []).append(place)
+        return grouped
+
+    @property
+    def test_set_axes(self) -> list[str]:
+        return telling_axes(self.cells, [cell.test_set for cell in self.cells])
+
+    @property
+    def baselines(self) -> dict[str, int]:
+        """Each test set's baseline: the declared cell if there is one, else a grid's untreated cell, else the first."""
+        telling, found = self.test_set_axes, {}
+        declared = {axis: value for axis, value in self.baseline.items() if axis not in telling}
+        for name, places in self.test_sets.items():
+            cells = {place: self.cells[place] for place in places}
+            matching = [
+                at for at, cell in cells.items() if any(declared.items() <= one.items() for one in cell.aliases)
+            ]
+            untreated = [at for at in matching if (method := cells[at].method) and method.strategy == "No treatment"]
+            if matching:
+                found[name] = (matching if self.listed else untreated or matching)[0]
+        return found
+
+
+def telling_axes(cells: Sequence[Cell], test_sets: Sequence[Hashable]) -> list[str]:
+    """Returns the axes that choose the test clips: each has one value within a test set, and several across them."""
+    candidates = (axis for axis in cells[0].axes if axis.startswith(("data.", "features.seconds", TEST_SET)))
+    values = {axis: [cell.axes[axis] for cell in cells] for axis in candidates}
+    return [
+        axis
+        for axis, of_cells in values.items()
+        if len(set(of_cells)) > 1 and len(set(zip(test_sets, of_cells, strict=True))) == len(set(test_sets))
+    ]
+
+
+def with_test_sets(cells: Sequence[Cell], keys: Sequence[Hashable]) -> list[Cell]:
+    """Returns the cells with their test sets named. Those with equal keys have the same test clips."""
+    axes = telling_axes(cells, keys)
+    names = {
+        key: ", ".join(f"{axis}={cell.axes[axis]}" for axis in axes) for key, cell in zip(keys, cells, strict=True)
+    }
+    if len(set(names.values())) < len(names):
+        names = {key: f"test set {number}" for number, key in enumerate(names, 1)}
+    return [cell.changed(test_set=names[key]) for key, cell in zip(keys, cells, strict=True)]

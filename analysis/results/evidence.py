@@ -61,4 +61,4 @@ class Evidence:
     errors: dict[str, int]
     """How many stages failed with each message."""
     provenance: dict[str, str]
-    search: SearchResults | None = None
+    searches: list[SearchResults] = field(default_factory=list)

@@ -12,9 +12,20 @@ import pandas as pd
 
 from analysis.errors import ResultsError
 from analysis.escaping import unguard
-from analysis.results.design import METHOD_VALUES, PARALLEL, PARALLEL_KEPT, Cell, Design, Method
+from analysis.results.averaging import axes_beyond
+from analysis.results.design import METHOD_VALUES, PARALLEL, PARALLEL_KEPT, TEST_SET, Cell, Design, Method, Tuned
 from analysis.results.own_csv import Row, design_of
-from analysis.results.scores import CAVEATS, CONTROL, IDLE_AXES, LABEL, Results
+from analysis.results.scores import (
+    BUDGET,
+    CAVEATS,
+    CHOSEN,
+    CONTROL,
+    IDLE_AXES,
+    LABEL,
+    OPTIONAL_COLUMNS,
+    TEST_RATIO,
+    Results,
+)
 
 METRICS = ("accuracy", "macro_accuracy", "log_loss")
 ONLY_DOMAIN = "all"
@@ -87,8 +98,16 @@ def _read_runs(table: TextTable, columns: Columns) -> Results:
     metrics = [columns.value] if columns.value else [name for name in METRICS if name in table.columns]
     seed_column = columns.seed or ("seed" if "seed" in table.columns else None)
     not_axes = {*metrics, *METRICS, seed_column or "", "domain", "n", CAVEATS, CONTROL, IDLE_AXES}
-    is_ours = not columns.by and _only_labels_cells(table, not_axes)
-    cells, cell_of_row = _cells(table, columns.by, not_axes | {LABEL} if is_ours else not_axes)
+    described = not_axes | {LABEL, *OPTIONAL_COLUMNS}
+    is_ours = described.isdisjoint(columns.by) and _only_labels_cells(table, described)
+    if is_ours:
+        for name in columns.by:
+            table.column(name)
+        cells, cell_of_row = _cells(table, (), described)
+        averaged = axes_beyond(columns.by, list(cells[0].axes))
+    else:
+        averaged = _repeating_columns(table, columns.by, seed_column, not_axes) if columns.by and seed_column else []
+        cells, cell_of_row = _cells(table, [*columns.by, *averaged], not_axes)
     for cell, caveats in zip(cell_of_row, table.columns.get(CAVEATS, ()), strict=False):
         cells[cell].caveats = [mark.strip() for mark in caveats.casefold().split(";") if mark.strip()]
     domains = [name.casefold() for name in table.columns.get("domain", [ONLY_DOMAIN] * len(table.lines))]
@@ -120,11 +139,43 @@ def _read_runs(table: TextTable, columns: Columns) -> Results:
     if is_ours:
         design = design_of(table.name, seeds, _own_rows(table, cells, cell_of_row)) or design
         design.metric = "macro_accuracy" if domains[0] == ONLY_DOMAIN and "macro_accuracy" in metrics else design.metric
+        design.cells = _with_own_columns(table, design.cells, cell_of_row)
+    elif telling := [axis for axis in design.axes if axis in (TEST_SET, *averaged)]:
+        names = [", ".join(f"{axis}={cell.axes[axis]}" for axis in telling) for cell in cells]
+        design.cells = [cell.changed(test_set=name) for cell, name in zip(cells, names, strict=True)]
+    design.averaged = averaged
     parallel = {
         at for at, cell in enumerate(cells) if PARALLEL in cell.caveats and PARALLEL not in design.cells[at].caveats
     }
     notes = [*design.legend, *[PARALLEL_KEPT] * bool(parallel)]
     return Results(design, scores, paired, planned={} if paired else seeds_of, notes=notes, parallel=parallel)
+
+
+def _repeating_columns(table: TextTable, by: Sequence[str], seed_column: str, not_axes: set[str]) -> list[str]:
+    """Returns the columns beside `by` that give one seed several scores, such as a fold, and so are averaged over.
+
+    A column counts only if its values recur among the seeds, which a run's id or time does not.
+    """
+    keys = [*by, seed_column, *(["domain"] if "domain" in table.columns else [])]
+    frame = pd.DataFrame(table.columns | {name: table.column(name) for name in keys})
+    others = [name for name in table.columns if name not in {*not_axes, *by}]
+    most_within_a_seed = frame.groupby(keys)[others].nunique().max() if others else pd.Series()
+    return [name for name in others if 1 < most_within_a_seed[name] == frame[name].nunique()]
+
+
+def _with_own_columns(table: TextTable, cells: list[Cell], cell_of_row: list[int]) -> list[Cell]:
+    """Adds what a study's `results.csv` says of each cell's test set and search."""
+    row_of = {cell: row for row, cell in enumerate(cell_of_row)}
+    blank = [math.nan] * len(table.lines)
+    ratios, budgets = (table.numbers(name) if name in table.columns else blank for name in (TEST_RATIO, BUDGET))
+    names, choices = (table.columns.get(name, [""] * len(table.lines)) for name in (TEST_SET, CHOSEN))
+    described = []
+    for cell, row in ((cell, row_of[place]) for place, cell in enumerate(cells)):
+        chosen = dict(choice.partition("=")[::2] for choice in choices[row].split("; "))
+        tuned = Tuned(budget=int(budgets[row]), chosen=chosen) if budgets[row] > 0 else None
+        ratio = ratios[row] if ratios[row] > 0 else None
+        described.append(cell.changed(test_set=names[row], test_ratio=ratio, tuned=tuned))
+    return described
 
 
 def _only_labels_cells(table: TextTable, not_axes: set[str]) -> bool:

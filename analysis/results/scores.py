@@ -8,10 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.errors import ResultsError
-from analysis.results.design import PARALLEL, Design
+from analysis.results.design import PARALLEL, TEST_SET, Design
 
 Array = NDArray[np.float64]
 CAVEATS, LABEL, IDLE_AXES, CONTROL = "caveats", "cell", "same_for_any", "control_cell"
+TEST_RATIO, BUDGET, CHOSEN = "test_per_training_clip", "search_budget", "search_chose"
+OPTIONAL_COLUMNS = (IDLE_AXES, CONTROL, TEST_SET, TEST_RATIO, BUDGET, CHOSEN, CAVEATS)
 RESULT_COLUMNS = ["seed", "domain", "n", "accuracy", "macro_accuracy", "log_loss"]
 
 
@@ -99,10 +101,14 @@ class Results:
                 LABEL: cell.label,
                 IDLE_AXES: "; ".join(cell.idle_axes),
                 CONTROL: "" if cell.control is None else self.design.cells[cell.control].label,
+                TEST_SET: cell.test_set,
+                TEST_RATIO: cell.test_ratio or "",
+                BUDGET: cell.tuned.budget if cell.tuned else "",
+                CHOSEN: "; ".join(map("=".join, cell.tuned.chosen.items())) if cell.tuned else "",
                 CAVEATS: "; ".join(dict.fromkeys([*cell.caveats, *([PARALLEL] if at in self.parallel else [])])),
             }
             for at, cell in enumerate(self.design.cells)
         )
-        optional = [name for name in (IDLE_AXES, CONTROL, CAVEATS) if described[name].any()]
+        optional = [name for name in OPTIONAL_COLUMNS if (described[name] != "").any()]
         rows = self.scores.rename(columns={"cell": "place"}).join(described, on="place")
         return rows[[*self.design.axes, *RESULT_COLUMNS, LABEL, *optional]]

@@ -1,6 +1,7 @@
 """A search's candidates and their validation scores. Light to import: planning and tracking use it too."""
 
 import statistics
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -43,6 +44,8 @@ class Candidate(Stored):
 
 
 class SearchResults(Stored):
+    cell: str = ""
+    """It tells this search from the study's others, and is empty if there are none."""
     objective: str
     measure: str = Field(default_factory=lambda read: MEASURES.get(name := read["objective"], name.replace("_", " ")))
     lower_is_better: bool = Field(default_factory=lambda read: read["objective"] == "entropy")
@@ -63,21 +66,18 @@ class SearchResults(Stored):
         """Returns the best candidate among those with every seed, and the earliest on ties."""
         return max((one for one in self.candidates if len(one.scores) == self.seeds), key=self.merit, default=None)
 
-    def csv(self) -> str:
-        names, best = list(dict.fromkeys(name for one in self.candidates for name in one.described)), self.best()
-        caveats = ["; ".join(self.caveats)] if self.caveats else []
-        header = ["candidate", *names, "objective", "seeds", "mean", "sd", "winner", *(["caveats"] if caveats else [])]
-        rows = (
-            [
-                one.number,
-                *map(one.described.get, names),
-                self.objective,
-                len(one.scores),
-                one.mean,
-                one.sd,
-                one is best and self.finished,
-                *caveats,
-            ]
-            for one in self.candidates
-        )
-        return csv_text([header, *rows])
+
+def candidates_csv(searches: Sequence[SearchResults]) -> str:
+    rows = []
+    for search in searches:
+        best = search.best() if search.finished else None
+        for one in search.candidates:
+            scores = {"objective": search.objective, "seeds": len(one.scores), "mean": one.mean, "sd": one.sd}
+            rows.append(
+                {"cell": search.cell, "candidate": one.number, **one.described, **scores}
+                | {"winner": one is best, "caveats": "; ".join(search.caveats)}
+            )
+    settings = dict.fromkeys(name for search in searches for one in search.candidates for name in one.described)
+    header = ["cell", "candidate", *settings, "objective", "seeds", "mean", "sd", "winner", "caveats"]
+    header = [name for name in header if name not in ("cell", "caveats") or any(row[name] for row in rows)]
+    return csv_text([header, *(list(map(row.get, header)) for row in rows)])

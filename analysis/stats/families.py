@@ -33,10 +33,10 @@ class Family:
 
 
 class Matcher:
-    """Finds cells that differ in given axes alone. A cell counts under each of its aliases."""
+    """Finds cells of one test set that differ in given axes alone. A cell counts under each of its aliases."""
 
     def __init__(self, design: Design) -> None:
-        self.design = design
+        self.test_sets = [cell.test_set for cell in design.cells]
         self.aliases = [(at, alias) for at, cell in enumerate(design.cells) for alias in cell.aliases]
         self.cell_of = {frozenset(alias.items()): at for at, alias in self.aliases}
 
@@ -46,7 +46,9 @@ class Matcher:
             for at, alias in self.aliases
             if cells.items() <= alias.items()
         )
-        return list(dict.fromkeys((at, other) for at, other in found if other is not None and other != at))
+        test_sets = self.test_sets
+        matched = ((at, other) for at, other in found if other is not None and other != at)
+        return list(dict.fromkeys((at, other) for at, other in matched if test_sets[at] == test_sets[other]))
 
     def along(self, axis: str) -> dict[tuple[str, str], list[Pair]]:
         """Returns the matched pairs of cells for each value of an axis and each earlier value."""
@@ -67,8 +69,9 @@ def declared_families(design: Design, comparisons: list[Comparison]) -> list[Fam
 
 
 def default_families(design: Design) -> list[Family]:
-    matcher, baseline = Matcher(design), design.baseline_cell
-    families = [Family(BASELINE, {(at, baseline): None for at in range(len(design.cells)) if at != baseline})]
+    matcher, test_sets = Matcher(design), design.test_sets
+    against = [(at, first) for name, first in design.baselines.items() for at in test_sets[name] if at != first]
+    families = [Family(BASELINE, dict.fromkeys(against))]
     controlled = [(at, cell.control) for at, cell in enumerate(design.cells) if cell.control is not None]
     families.append(Family(AGAINST_CONTROL, dict.fromkeys(controlled)))
     families.append(Family(UNLABELLED_CLIPS, dict.fromkeys(matcher.pairs({PHASE: PHASES[1]}, {PHASE: LABELLED_ONLY}))))

@@ -52,11 +52,21 @@ class Contrast:
     p_equivalent_holm: float | None = None
     difference_without_diverged: float | None = None
     p_without_diverged: float | None = None
+    splits: int | None = None
+    splits_low: float | None = None
+    splits_high: float | None = None
+    p_splits: float | None = None
+    p_splits_holm: float | None = None
+    """If the cells are means over random splits, these five are the corrected test over those."""
     note: str = ""
 
     @property
     def significant(self) -> bool:
         return self.p_holm < ALPHA
+
+    @property
+    def significant_over_splits(self) -> bool:
+        return self.p_splits_holm is not None and self.p_splits_holm < ALPHA
 
     @property
     def equivalent(self) -> bool:

@@ -35,6 +35,8 @@ def _tests_table(analysis: Analysis, tests: list[Contrast]) -> Table:
         "Bootstrap interval": [interval(test.bootstrap_low, test.bootstrap_high, digits) for test in tests],
         "p": [p_value(test.p) for test in tests],
         "Holm p": [DASH if test.p is None else p_value(test.p_holm) for test in tests],
+        "Interval over splits": [interval(test.splits_low, test.splits_high, digits) for test in tests],
+        "Holm p over splits": [p_value(test.p_splits_holm) for test in tests],
         "d_z" if analysis.results.paired else "Hedges g": [number(test.effect_size, 2) for test in tests],
         "Wins": [DASH if test.win_rate is None else f"{test.win_rate:.0%}" for test in tests],
         "Margin": [number(test.margin, digits) for test in tests],
@@ -53,6 +55,8 @@ def _tests_table(analysis: Analysis, tests: list[Contrast]) -> Table:
         f"{analysis.measure.capitalize()}, by two-sided {kind}. Holm's family is {count(first.family_size, 'test')}. "
         "Intervals are unadjusted."
     )
+    if "Holm p over splits" in shown:
+        caption += " The test over the splits is corrected for their overlap (Nadeau and Bengio, 2003)."
     if "Bootstrap interval" in shown:
         locations = " or ".join(map(str, sorted({len(counts.clips) for counts in analysis.counts.values()})))
         caption += (
@@ -97,7 +101,7 @@ def device_tables(analysis: Analysis) -> Iterator[tuple[str, Table]]:
     if len(results.domains) < 3:
         return
     test_set = next((cell.test_set for cell in analysis.evidence.cells.values()), None) if analysis.evidence else None
-    if test_set and not test_set.pools:
+    if test_set and not test_set.pools and len(analysis.given.design.test_sets) == 1:
         results = _with_device_groups(results, test_set)
     accuracy = "macro_accuracy" if test_set and test_set.pools else "accuracy"
     for metric, digits in ((accuracy, analysis.digits), ("log_loss", 2)):

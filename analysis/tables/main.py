@@ -1,16 +1,28 @@
 """The main table: each paper's layout for its methods, and one row per cell for anything else."""
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 
-from analysis.analyse import ONLY_COLUMN, Analysis
+from analysis.analyse import ONLY_COLUMN, Analysis, Column
 from analysis.findings import difference
-from analysis.results.design import EVERY_PHASE, LABELLED_ONLY, ORACLE, PHASE, PHASES, POOLS, describe_field, has_field
+from analysis.results.averaging import joined_tuning
+from analysis.results.design import (
+    EVERY_PHASE,
+    LABELLED_ONLY,
+    ORACLE,
+    PHASE,
+    PHASES,
+    POOLS,
+    Tuned,
+    describe_field,
+    has_field,
+)
 from analysis.results.scores import Arm
 from analysis.results.search import WINNER
 from analysis.stats.best import MAX_CELLS
 from analysis.stats.families import Matcher
 from analysis.tables.table import Table
-from analysis.wording import DASH, count, mean_and_sd
+from analysis.wording import DASH, count, mean_and_sd, percent
 
 PHASE_TITLES = dict(zip(EVERY_PHASE, ("1-acc", "Control", "2-acc"), strict=True))
 INCOMPLETE, DIVERGED = "†", "‡"
@@ -24,22 +36,46 @@ def main_table(analysis: Analysis) -> Table:
     names = list(dict.fromkeys(name for at in analysis.row_order for name in rows_of[at]))
     place = {name: row for row, name in enumerate(names)}
     header, rows, bold = list(headings), [list(name) for name in names], set()
-    for column, cells in analysis.columns.items():
+    cells_of = defaultdict(list)
+    for at, positions in rows_of.items():
+        for name in positions:
+            cells_of[place[name]].append(at)
+    if any(cell.tuned for cell in analysis.design.cells):
+        header += ["Budget", "Chosen settings"]
+        for position, row in enumerate(rows):
+            row += _tuning(joined_tuning([analysis.design.cells[at] for at in cells_of[position]]))
+    labels = len(header)
+
+    def add_column(title: str, column: Column, entries: Mapping[int, str], in_bold: Collection[int] = ()) -> None:
+        group = [] if column.group == ONLY_COLUMN else [column.group]
+        header.append(", ".join([title, *group, *filter(None, [column.test_set])]))
+        for row in rows:
+            row.append(DASH)
+        for at, position in [(cell, place[name]) for cell in column.cells for name in rows_of[cell]]:
+            rows[position][-1] = entries[at]
+            if at in in_bold:
+                bold.add((position, len(header) - 1))
+
+    for column_name, column in analysis.columns.items():
         for domain in domains:
             title = (analysis.measure if len(results.domains) == 1 else domain).capitalize()
-            header.append(title if column == ONLY_COLUMN else f"{PHASE_TITLES.get(column, title)}, {column}")
-            for row in rows:
-                row.append(DASH)
-            for at, position in [(cell, place[name]) for cell in cells for name in rows_of[cell]]:
-                rows[position][-1] = _entry(arms[domain][at], bool(results.failed.get(at)), analysis.digits)
-                if domain == analysis.domain and at in analysis.best[column].bold:
-                    bold.add((position, len(header) - 1))
+            entries = {
+                at: _entry(arms[domain][at], bool(results.failed.get(at)), analysis.digits) for at in column.cells
+            }
+            in_bold = analysis.best[column_name].bold if domain == analysis.domain else ()
+            add_column(PHASE_TITLES.get(column.group, title), column, entries, in_bold)
+        if analysis.gap_closed.keys() & column.cells:
+            add_column("Gap closed", column, {at: percent(analysis.gap_closed.get(at)) for at in column.cells})
     if domains[0] == POOLS[0] and analysis.evidence:
         header += ["Parameters", "Bytes", "MACs"]
         evidence = {place[rows_of[at][0]]: cell for at, cell in analysis.evidence.cells.items()}
         for position, row in enumerate(rows):
             row += evidence[position].cost_texts if position in evidence else [DASH] * 3
-    return Table(header, rows, _caption(analysis, bool(bold)), len(headings), bold)
+    return Table(header, rows, _caption(analysis, bool(bold)), labels, bold)
+
+
+def _tuning(tuned: Tuned | None) -> list[str]:
+    return [str(tuned.budget), ", ".join(map("=".join, tuned.chosen.items()))] if tuned else [DASH, DASH]
 
 
 def _shown_domains(analysis: Analysis) -> list[str]:
@@ -52,7 +88,8 @@ def _shown_domains(analysis: Analysis) -> list[str]:
 
 def _layout(analysis: Analysis) -> tuple[list[str], dict[int, list[tuple[str, ...]]]]:
     """The columns of words, and each cell's rows. A first phase or a control is in the row of each second phase."""
-    design, cells = analysis.design, analysis.design.cells
+    design, in_columns = analysis.design, analysis.design.test_set_axes
+    cells = [cell.changed(hidden=[*cell.hidden, *in_columns]) for cell in design.cells] if in_columns else design.cells
     extras = [axis for axis in design.axes if any(axis in cell.extras for cell in cells)]
     words: dict[str, list[str]] = {}
     if design.phased:
@@ -65,7 +102,7 @@ def _layout(analysis: Analysis) -> tuple[list[str], dict[int, list[tuple[str, ..
     elif all(cell.name for cell in cells):
         words["System"] = [cell.name or DASH for cell in cells]
     elif not extras:
-        words["Cell"] = [cell.plain_label for cell in cells]
+        words["Cell"] = ["all" if in_columns else cell.plain_label for cell in cells]
     words |= {axis: [cell.extras.get(axis, DASH) for cell in cells] for axis in extras}
     if "model.rho" in design.axes and any(has_field(cell.derived_columns) for cell in cells):
         words["Receptive field"] = [
@@ -115,12 +152,19 @@ def _caption(analysis: Analysis, any_bold: bool) -> str:
             sentences.append(
                 "Here most cells are bold: the seeds are too few, or the cells too close, to separate them."
             )
-    elif all(len(cells) > MAX_CELLS for cells in analysis.columns.values()):
+    elif all(len(column.cells) > MAX_CELLS for column in analysis.columns.values()):
         sentences.append(f"Nothing is bold: the rule is applied to columns of up to {count(MAX_CELLS, 'cell')}.")
     else:
         sentences.append("Nothing is bold, since no two complete cells of a column could be tested.")
-    if LABELLED_ONLY in analysis.columns:
+    if any(column.group == LABELLED_ONLY for column in analysis.columns.values()):
         sentences.append("The control trains for the second phase's epochs on the labelled clips alone.")
+    if len(analysis.design.test_sets) > 1:
+        sentences.append("Cells with other test clips have columns of their own, and are not compared.")
+    if analysis.gap_closed:
+        sentences.append("Gap closed: how far a mean has come from the baseline's to the upper bound's.")
+    if any(cell.tuned for cell in analysis.design.cells):
+        by = f" by {analysis.searches[0].measure}" if analysis.searches else ""
+        sentences.append(f"Budget: the candidates among which a cell's settings were chosen{by}, on other seeds.")
     for mark in analysis.cannot_lead:
         sentences.append(
             "Oracle cells are never bold." if mark == ORACLE else "Cells beyond the limits are never bold."

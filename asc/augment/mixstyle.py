@@ -1,13 +1,14 @@
 """Freq-MixStyle (Schmid, Masoudian, Koutini and Widmer, DCASE 2022): clips swap part of their bands' statistics."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from asc.augment.base import Augmentation, AugmentationSettings, Batch, Draws, Order, PretrainingClips, partners
-from asc.schema import Positive, Probability
+from asc.schema import Positive, Probability, UsualRange
 
 EPSILON = 1e-6
 
@@ -35,9 +36,9 @@ class MixStyleSettings(AugmentationSettings):
 
     mixstyle: bool = False
     """Freq-MixStyle blends each band's mean and deviation with those of another clip."""
-    mixstyle_probability: Probability = 0.8
+    mixstyle_probability: Annotated[Probability, UsualRange(0.1, 1, log=False)] = 0.8
     """The share of the batches that it acts on."""
-    mixstyle_alpha: Positive = 0.4
+    mixstyle_alpha: Annotated[Positive, UsualRange(0.1, 1)] = 0.4
     """The α of the Beta distribution of the blend."""
 
     def build(self, training: PretrainingClips) -> Augmentation:

@@ -1,12 +1,13 @@
 """mixup (Zhang, Cisse, Dauphin and Lopez-Paz, ICLR 2018): blends of two clips and of their labels."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from torch import Tensor
 
 from asc.augment.base import Augmentation, AugmentationSettings, Batch, Draws, Order, PretrainingClips, partners
-from asc.schema import Positive
+from asc.schema import Positive, UsualRange
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Mixup(Augmentation):
 class MixupSettings(AugmentationSettings):
     mixup: bool = False
     """mixup blends two clips and their labels."""
-    mixup_alpha: Positive = 0.3
+    mixup_alpha: Annotated[Positive, UsualRange(0.1, 1)] = 0.3
     """The α of the Beta distribution of the blend."""
 
     def build(self, training: PretrainingClips) -> Augmentation:

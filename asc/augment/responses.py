@@ -14,7 +14,7 @@ from torch import Tensor
 
 from asc.augment.base import Augmentation, AugmentationSettings, Batch, Draws, Order, PretrainingClips
 from asc.features.clips import Clips
-from asc.schema import NamesFile, Probability
+from asc.schema import NamesFile, Probability, UsualRange
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class ImpulseResponseSettings(AugmentationSettings):
     tells_devices_apart = True
     impulse_responses: Annotated[str | None, NamesFile("impulse responses")] = None
     """A folder of microphones' impulse responses, with which source clips are convolved."""
-    impulse_probability: Probability = 0.4
+    impulse_probability: Annotated[Probability, UsualRange(0.1, 1, log=False)] = 0.4
     """The share of the clips that are convolved."""
     impulse_copies: Annotated[int, Field(ge=1, le=128)] = 8
     """The feature cache holds each clip through this many different responses."""

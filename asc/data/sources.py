@@ -10,7 +10,7 @@ from asc.data.formats.dcase import find_dcase_root, read_dcase
 from asc.data.formats.listing import Recording, read_manifest, read_tree
 from asc.data.formats.tables import has_columns
 from asc.data.splits.protocol import Split, clips_of, split_corpus
-from asc.data.splits.recordings import cut_recordings, make_corpus
+from asc.data.splits.recordings import as_clips, by_side, cut_recordings, make_corpus, within_own_split
 from asc.data.splits.scenes import split_pretraining, split_scenes
 from asc.data.splits.splitfile import listed_corpus
 from asc.data.splits.supervised import split_supervised
@@ -55,13 +55,17 @@ class Source:
         )
 
     def corpus(self, settings: AnyDataSettings, seconds: float) -> Corpus:
-        if self._official:
-            return self._official
         if not self.is_cut:
-            return listed_corpus(self.root, self._recordings, seconds)
-        if not isinstance(settings, SceneDataSettings):
-            return make_corpus(self.root, self._recordings, self.read_lengths(), seconds, settings)
-        return cut_recordings(self.root, self._recordings, self.read_lengths(), seconds)
+            listed = self._official or listed_corpus(self.root, self._recordings, seconds)
+            return listed if isinstance(settings, SceneDataSettings) else within_own_split(listed, settings)
+        if isinstance(settings, SceneDataSettings):
+            return cut_recordings(self.root, self._recordings, self.read_lengths(), seconds)
+        return make_corpus(self.root, self._recordings, self.read_lengths(), seconds, settings)
+
+    @property
+    def as_listed(self) -> Corpus:
+        """The corpus with each listed recording as one clip. Making it reads no audio."""
+        return self._official or by_side(self.root, as_clips(self._recordings, lambda _: [0]))
 
     def split(self, corpus: Corpus, settings: AnyDataSettings) -> Split:
         if isinstance(settings, DataSettings):

@@ -24,13 +24,13 @@ def owns_step(method: object) -> bool:
     return hasattr(method, "training_step")
 
 
-def arguments_of(method: Any, sides: Sides) -> list[str]:
+def arguments_of(method: Any, sides: Sides, further: Sequence[str] = ()) -> list[str]:
     """Returns the names of the arguments that a method, or its class, takes in each step."""
     outputs = [f"{output}_{side}" for output in ("z", "logits") for side in sides]
     inputs = [f"{given}_{side}" for given in ("x", "device_ids") for side in sides]
     usual = [*outputs, f"y_{sides[0]}", "progress"]
     function = method.training_step if owns_step(method) else method.forward
-    return asked_for(function, [*usual, *inputs, "network"], usual)
+    return asked_for(function, [*usual, *inputs, "network", *further], usual)
 
 
 class ModuleTraining(Training):
@@ -47,9 +47,10 @@ class ModuleTraining(Training):
     @abstractmethod
     def make_optimiser(self, parameters: Iterable[Tensor]) -> Optimiser: ...
 
-    def install(self, make_method: Callable[[], nn.Module]) -> None:
+    def install(self, make_method: Callable[[], nn.Module], further: Sequence[str] = ()) -> None:
+        """`further` names what `method_batch` gives beyond the usual."""
         self.method: Any = self.backend.build(make_method, self.seed, "method")
-        self.asked = arguments_of(self.method, self.sides)
+        self.asked = arguments_of(self.method, self.sides, further)
         self.progress = self.buffer(dtype=torch.float32)
         self.kept = getattr(self.method, "kept_network", self.model)
         if not isinstance(self.kept, Network):

@@ -5,13 +5,13 @@ using Residual Normalization", arXiv:2111.06531. RFN: Kim et al., "Domain Genera
 Frequency-wise Normalization for Multi-device Acoustic Scene Classification", Interspeech 2022.
 """
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from asc.normalization.base import LayerNormalization
-from asc.schema import Probability
+from asc.schema import Probability, UsualRange
 
 EPSILON = 1e-5
 
@@ -43,7 +43,7 @@ class ResNorm(LayerNormalization):
     """Residual Normalization, at the input and after each stage."""
 
     layer: ClassVar[type[ResNormLayer]] = ResNormLayer
-    relaxation: Probability = 0.1
+    relaxation: Annotated[Probability, UsualRange(0, 1, log=False)] = 0.1
     """The weight l of the part that is not standardised by band."""
 
     def input_layers(self, bands: int) -> list[nn.Module]:
@@ -57,4 +57,4 @@ class RFN(ResNorm):
     """Relaxed instance frequency-wise normalization, at the input and after each stage."""
 
     layer = RFNLayer
-    relaxation: Probability = 0.5
+    relaxation: Annotated[Probability, UsualRange(0, 1, log=False)] = 0.5

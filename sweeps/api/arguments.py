@@ -28,5 +28,5 @@ def study_in_workspace(
     from sweeps.data.datasets import Corpora
 
     workspace = Workspace.at(out)
-    loaded = load_study(study, seeds, overrides, workspace.store)
+    loaded = load_study(study, seeds, overrides, workspace.store, optional_path(data))
     return loaded, Corpora.of(loaded, optional_path(data), optional_path(pretrain_data), workspace), workspace

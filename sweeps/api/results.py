@@ -75,7 +75,7 @@ def compare(
     Args:
         value: The column of the score. By default it is the study's metric, or `accuracy`.
         seed: The column that pairs the runs. By default it is `seed`.
-        by: The columns that tell the methods apart. By default they are all the others.
+        by: The columns or axes that tell the methods apart. The other axes are averaged over.
         n: The number of runs behind each published mean.
         domain: The test clips: `source`, `target` or a device. By default they are the targets'.
         baseline: The label of the cell that all others are tested against.

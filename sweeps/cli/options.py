@@ -18,7 +18,9 @@ Value = Annotated[
     str | None, Option(metavar="COLUMN", help="The score to analyse. [default: the study's, or accuracy]")
 ]
 SeedColumn = Annotated[str | None, Option(metavar="COLUMN", help="The seed that pairs the runs. [default: seed]")]
-By = Annotated[list[str] | None, Option(metavar="COLUMNS", help="What tells the methods apart. [default: all others]")]
+By = Annotated[
+    list[str] | None, Option(metavar="COLUMNS", help="What tells the methods apart. Other axes are averaged over.")
+]
 Runs = Annotated[int | None, Option("--n", min=2, help="Runs behind each published mean.")]
 Domain = Annotated[str | None, Option(help="The test domain: source, target or a device. [default: target]")]
 Baseline = Annotated[str | None, Option(metavar="CELL", help="The cell that all others are tested against.")]

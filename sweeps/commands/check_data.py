@@ -9,6 +9,7 @@ from analysis.escaping import csv_text
 from asc.data import health
 from asc.data.sources import Source, is_cas
 from asc.data.splits.splitfile import HEADER, split_rows
+from asc.errors import InputError
 from sweeps.config.cells import CellReader
 from sweeps.config.header import Header
 from sweeps.config.studyfile import apply_overrides
@@ -50,6 +51,8 @@ def check_corpus(path: Path, overrides: Iterable[str], quick: bool, write: Path 
     config = reader.read(settings)
     *_, evaluation = next(iter(config.chains(Context("fp32")).values()))
     data, seconds = evaluation.data.data, config.features.seconds
+    if data.corpus:
+        raise InputError("data.corpus would take the place of the corpus that is to be checked. Leave it out.")
     source = Source(path, display.track, config.data_role)
     listed = source.corpus(data, seconds)
     split = source.split(listed, data)

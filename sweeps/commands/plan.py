@@ -35,6 +35,7 @@ from sweeps.workspace import Workspace
 from trainables.specs import TRAININGS
 
 MAX_NETWORKS = 50
+UNBEATEN = 1e12
 
 
 class NetworkCost(TypedDict):
@@ -52,7 +53,7 @@ class Plan(TypedDict):
     cells: int
     seeds: int
     candidates: int
-    """A search's budget. Until it has run, the other counts take random candidates for those that it will choose."""
+    """The budget of all searches. Until they have run, the other counts assume random candidates."""
     trainings: int
     pretrainings: int
     adaptations: int
@@ -76,6 +77,7 @@ class Rounds:
     stages: list[list[Stage]]
     """Each stage is in the first round that needs it."""
     unshared: int
+    candidates: int
 
 
 def plan_study(
@@ -89,7 +91,7 @@ def plan_study(
     folder, store = workspace.study(study.name), workspace.store
     if measure:
         _measure(study, corpora, workspace, display, address)
-    at_hand = corpora.data is not None and (not corpora.generated or store.corpus(corpora.generated).exists())
+    at_hand = corpora.names_every_corpus(study) and (not corpora.generated or store.corpus(corpora.generated).exists())
     datasets = Datasets(study, corpora, workspace, display) if at_hand else None
     known = {
         name: keys
@@ -131,7 +133,7 @@ def plan_study(
         combinations=len(study.combinations),
         cells=len(rounds.graph.chains),
         seeds=len(study.seeds),
-        candidates=study.search.budget if study.search else 0,
+        candidates=rounds.candidates,
         trainings=len(trainings),
         pretrainings=kinds["pretrain"],
         adaptations=kinds["adapt"],
@@ -140,7 +142,7 @@ def plan_study(
         remaining=sum(stage.key not in finished for stage in trainings),
         data_checked=datasets is not None and all(one.request.id in datasets.made for one in templates),
         receptive_fields=[] if study.search else _receptive_fields(rounds.graph),
-        networks=_networks(rounds.graph, 1 if study.search else MAX_NETWORKS),
+        networks=_networks(rounds.graph, 1 if study.search and study.search.has_reference else MAX_NETWORKS),
         hours=cost[0] / 3_600 if cost else None,
         disk_gb=(cost[1] + feature_bytes) / 1e9 if cost else None,
         measured_on=f"{forecast.workers} × {forecast.hardware}" if cost and forecast else None,
@@ -168,18 +170,21 @@ def _receptive_fields(graph: Graph) -> list[dict[str, str]]:
 
 def _rounds(study: Study, keys_of: KeysOf, precision: Precision, workspace: Workspace) -> Rounds:
     rounds: list[list[Stage]] = []
-    unshared = 0
+    unshared = candidates = 0
 
     def score_of(key: str) -> float:
+        """A candidate that has yet to run counts as the best, so that its own final trainings are counted too."""
         record = workspace.store.sound_record(key)
-        return float(record.results["score"]) if record else 0.0
+        unknown = -UNBEATEN if searching.journal.results[0].lower_is_better else UNBEATEN
+        return float(record.results["score"]) if record else unknown
 
     def stand_ins(search: Search, told: Sequence[tuple[Values, float]], numbers: range) -> list[Values]:
         return at_random(search, numbers) if search.settings.sampler == "optuna" else propose(search, told, numbers)
 
     if study.search:
         searching = Searching(study, keys_of, precision, None, workspace.study(study.name))
-        rounds = list(searching.rounds(score_of, stand_ins))
+        rounds = list(searching.rounds(score_of, propose=stand_ins))
+        candidates = sum(results.budget for results in searching.journal.results)
         study = searching.final_study()
     graph = build_graph(study, keys_of, precision)
     rounds.append(graph.stages())
@@ -188,7 +193,7 @@ def _rounds(study: Study, keys_of: KeysOf, precision: Precision, workspace: Work
     for stage in (stage for own in rounds[:-1] for stage in own if stage.template.spec.kind == "validate"):
         unshared += _trainings_behind(stage.template)
     unshared += len(study.seeds) * sum(_trainings_behind(chain[-1]) for chain in graph.chains)
-    return Rounds(graph, rounds, unshared)
+    return Rounds(graph, rounds, unshared, candidates)
 
 
 def _trainings_behind(template: Template | None) -> int:

@@ -126,7 +126,9 @@ class Prepared:
         if not self.store.dataset(template.dataset).exists():
             raise InputError(f"The data is not in {self.store.root}. Every node must see the workspace of `prepare`.")
         if "test" in template.spec.reads and template.spec.kind != "evaluate":
-            raise InputError("A method that learns from the test audio, as TENT does, cannot be tuned.")
+            raise InputError(
+                "A method that learns from the test audio, as TENT does, cannot be tuned here. Use `search`."
+            )
         if template.spec.kind != "evaluate":
             check_sizes(template.spec, self.sizes[template.request.id])
 

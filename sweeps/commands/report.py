@@ -1,5 +1,6 @@
 """Hands study folders and users' tables to the analysis."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 from analysis.analyse import Analysis, Options
 from analysis.report.filenames import FIGURE_FILES
 from analysis.report.outputs import render_outputs, results_csv
+from analysis.results.averaging import Averaged, average, axes_beyond
 from analysis.results.design import Cell, Design
 from analysis.results.evidence import Evidence
 from analysis.results.merging import merge
@@ -63,7 +65,7 @@ def report_study(record: StudyRecord, store: Store, folder: Path, display: Displ
 def write_report(source: Source, to: Path | None, request: Request, display: Display) -> Reported:
     if isinstance(source, pd.DataFrame):
         return _write(analyse([source], request), to or Path("report"), None, display)
-    if source.is_dir() and (journal := Journal.load(source)) and not journal.results.finished:
+    if source.is_dir() and (journal := Journal.load(source)) and not journal.finished:
         return _write(_unfinished_search(source.resolve().name, journal), to or source / "search-so-far", None, display)
     analysis = analyse([source], request)
     if source.is_dir():
@@ -82,7 +84,9 @@ def analyse(sources: Sequence[Source], request: Request) -> Analysis:
     results, evidence = _load(sources[0], request)
     if len(sources) == 2:
         other, other_evidence = _load(sources[1], request)
-        results = merge(results, other, _names(*sources))
+        first, second = (average(side, side.design.averaged) for side in (results, other))
+        studies = [_collection(source) if isinstance(source, Path) else None for source in sources]
+        results = merge(first.results, second.results, _names(*sources), _have_same_test_clips(studies, first, second))
         if len({side.provenance["Data fingerprint"] for side in (evidence, other_evidence) if side}) > 1:
             results.notes.append("The two studies differ in their data or its features.")
         evidence = None
@@ -104,6 +108,27 @@ def analyse(sources: Sequence[Source], request: Request) -> Analysis:
     return Analysis(results, options, evidence)
 
 
+def _have_same_test_clips(studies: Sequence[Collection | None], *sides: Averaged) -> bool:
+    """Says whether all cells of two studies are known to have one test set. It refuses namesakes that do not."""
+    tested = []
+    for study, side in zip(studies, sides, strict=True):
+        if study is None:
+            return False
+        datasets = [[study.record.cells[member].dataset for member in members] for members in side.members]
+        tested.append(
+            {
+                cell.plain_label: (frozenset(map(study.tested_files, some)), frozenset(map(study.tested_content, some)))
+                for cell, some in zip(side.results.design.cells, datasets, strict=True)
+            }
+        )
+    first, second = tested
+    if differing := [
+        label for label in first if label in second and all(map(operator.ne, first[label], second[label]))
+    ]:
+        raise InputError("These cells have other test clips in the two studies, and so cannot be compared:", differing)
+    return any(len({*kind}) == 1 for kind in zip(*first.values(), *second.values(), strict=True))
+
+
 def _names(*sources: Source) -> tuple[str, str]:
     """Returns what tells two sources apart in a table."""
     first, second = (source.resolve().name if isinstance(source, Path) else FRAME_NAME for source in sources)
@@ -123,21 +148,29 @@ def _collection(source: Path) -> Collection | None:
 
 
 def _unfinished_search(name: str, journal: Journal) -> Analysis:
-    design = Design(name=name, seeds=[], cells=[Cell(aliases=[{}], name="Reference", caveats=journal.results.caveats)])
+    caveats = list(dict.fromkeys(mark for search in journal.results for mark in search.caveats))
+    design = Design(name=name, seeds=[], cells=[Cell(aliases=[{}], name="Reference", caveats=caveats)])
     results = Results(design, pd.DataFrame(columns=SCORE_COLUMNS), notes=[*audio_notes(journal), *design.legend])
     return Analysis(results, Options(), Evidence({}, [], {}, {}, journal.results))
 
 
 def _load(source: Source, request: Request) -> tuple[Results, Evidence | None]:
+    listed = request.by if isinstance(request.by, str) else ",".join(request.by)
+    by = [column_name(name) for name in listed.split(",") if name.strip()]
     if isinstance(source, Path) and source.is_dir():
         if collection := _collection(source):
-            return collection.results(), collection.evidence()
+            results = collection.results()
+            if by:
+                averaged = axes_beyond(by, results.design.axes)
+                results = replace(results, design=results.design.model_copy(update={"averaged": averaged}))
+            return results, collection.evidence()
         # A folder that was copied out of its workspace still has its scores.
         if not (source / "results.csv").is_file():
             raise InputError(f"{source} is not a study's folder, such as runs/table1.")
         results, _ = _load(source / "results.csv", request)
         if record := StudyRecord.load(source):
-            design = results.design.model_copy(update={"metric": record.design.metric})
+            averaged = results.design.averaged if by else record.design.averaged
+            design = results.design.model_copy(update={"metric": record.design.metric, "averaged": averaged})
             results = replace(
                 results,
                 design=design,
@@ -145,11 +178,10 @@ def _load(source: Source, request: Request) -> tuple[Results, Evidence | None]:
                 data_warnings=record.data_warnings,
             )
         return results, None
-    by = request.by if isinstance(request.by, str) else ",".join(request.by)
     columns = Columns(
         value=request.value and column_name(request.value),
         seed=request.seed and column_name(request.seed),
-        by=[column_name(name) for name in by.split(",") if by],
+        by=by,
         n=request.n,
     )
     expected = (
@@ -167,7 +199,8 @@ def _load(source: Source, request: Request) -> tuple[Results, Evidence | None]:
 
 
 def _with_baseline(results: Results, label: str) -> Results:
-    cells, named = results.design.cells, results.design.find(label)
+    design = average(results, results.design.averaged).results.design
+    cells, named = design.cells, design.find(label)
     if named is None:
         raise InputError(f"--baseline: there is no cell {label!r}. The cells are:", (cell.label for cell in cells))
     return replace(results, design=results.design.model_copy(update={"baseline": cells[named].axes}))

@@ -115,7 +115,7 @@ def _preloading(show: ShowStages) -> ShowStages:
 
 
 class Run:
-    """Trains a study's rounds of stages: a search's, if it has one, and then its cells'. Ray starts only if needed."""
+    """Trains the stages of a study's searches, and then those of its cells. Ray starts only if it is needed."""
 
     def __init__(self, datasets: Datasets, address: str | None, ray: ExitStack, writer: TrackingWriter) -> None:
         self.datasets, self.writer = datasets, writer
@@ -141,7 +141,7 @@ class Run:
             self.display.say(summarise(self.backlog.tallies()))
 
     def _rounds(self) -> Iterator[bool]:
-        """Pauses whenever the backlog has work."""
+        """Pauses whenever it must wait for stages of the backlog."""
         study, keys_of, generated, precision = (
             self.study,
             self.datasets.keys_of,
@@ -152,21 +152,8 @@ class Run:
         if study.search:
             searching = Searching(study, keys_of, precision, generated, self.folder)
             journal = searching.journal
-            for stages in searching.rounds(self._score):
-                if self._admit(stages):
-                    results, seeds = journal.results, len({stage.seed for stage in stages})
-                    halves = study.search.settings.halving
-                    halving = f" The next run on {seeds} of {results.seeds} seeds." if halves else ""
-                    self.display.say(
-                        f"{study.name}: {len(results.candidates)} of {results.budget} candidates scored.{halving}"
-                    )
-                    journal.save(self.folder)
-                    self.backlog.labels |= journal.labels
-                    self.writer.show(None, journal)
-                    yield True
-            journal.save(self.folder)
-            self.writer.show(None, journal)
-            if not journal.results.finished:
+            yield from self._search(searching)
+            if not journal.finished:
                 return
             study = searching.final_study()
 
@@ -186,6 +173,31 @@ class Run:
         self.writer.show(self.record, journal)
         if waiting:
             yield True
+
+    def _search(self, searching: Searching) -> Iterator[bool]:
+        journal, ahead, is_news = searching.journal, searching.stages_ahead(), False
+        announced = None
+
+        def publish() -> None:
+            journal.save(self.folder)
+            self.backlog.labels |= journal.labels
+            self.writer.show(None, journal)
+
+        for stages in searching.rounds(self._score, self.backlog.has_ended):
+            if stages:
+                self._admit([*stages, *ahead])
+                ahead, is_news = [], True
+                continue
+            if is_news:
+                scored = sum(len(results.candidates) for results in journal.results)
+                budget = sum(results.budget for results in journal.results)
+                if scored != announced:
+                    self.display.say(f"{self.study.name}: {scored} of {budget} candidates scored.")
+                announced = scored
+                publish()
+            is_news = False
+            yield True
+        publish()
 
     def _admit(self, stages: list[Stage]) -> bool:
         """Adds stages to the backlog, and says whether any of them has to run."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from analysis.results.design import Tuned
 from sweeps.recipes.base import Config
 
 
@@ -16,3 +17,6 @@ class Combination:
     hidden: tuple[str, ...] = ()
     """The axes that its label leaves out: those that its name stands for, or that only other listed cells set."""
     caveats: tuple[str, ...] = ()
+    tuned: Tuned | None = None
+    untuned: Config | None = None
+    """If a search chose some of its settings, these say which, and what the cell was before."""

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -16,7 +17,8 @@ from sweeps.config.combination import Combination
 from sweeps.config.effects import Case, Idle, idle_axes, idle_settings, refuse, repeated_cells
 from sweeps.config.header import Header
 from sweeps.config.python_values import Overrides, Seeds, override_texts, plain
-from sweeps.config.search_space import Search, read_search
+from sweeps.config.search_space import Search
+from sweeps.config.splits import split_axes
 from sweeps.config.study import Study
 from sweeps.config.studyfile import (
     StudySource,
@@ -27,6 +29,7 @@ from sweeps.config.studyfile import (
     read_study_text,
     take_section,
 )
+from sweeps.config.tuning import MAX_SEARCHES, SearchSection, Tuning
 from sweeps.config.user_files import UserFiles
 from sweeps.config.validation import validate, value_text
 from sweeps.recipes.registry import RECIPES
@@ -39,15 +42,21 @@ DEFAULT_SEEDS = "20"
 Entry = dict[str, Any]
 
 
-def load_study(study: StudySource, seeds: Seeds = None, overrides: Overrides = (), store: Store | None = None) -> Study:
-    """Reads a study, and refuses whatever cannot run or has no effect."""
+def load_study(
+    study: StudySource,
+    seeds: Seeds = None,
+    overrides: Overrides = (),
+    store: Store | None = None,
+    data: Path | None = None,
+) -> Study:
+    """Reads a study, and refuses whatever cannot run or has no effect. Only `splits.leave_out` needs `data`."""
     given, overrides = read_study_text(study), override_texts(overrides)
-    loaded, idle = _read_study(given, plain(seeds), overrides, UserFiles(given.folder, store))
+    loaded, idle = _read_study(given, plain(seeds), overrides, UserFiles(given.folder, store), data)
     if idle and overrides:
         # An override may narrow a study, and so leave parts of its file without a use.
         overridden = {name.removeprefix("grid.") for name in apply_overrides({}, overrides)}
         with suppress(InputError):
-            idle_in_file = _read_study(given, 1, [], UserFiles(given.folder, store))[1]
+            idle_in_file = _read_study(given, 1, [], UserFiles(given.folder, store), data)[1]
             subjects = {part.subject for part in idle_in_file}
             idle = [part for part in idle if part.subject in subjects or part.origin in overridden]
     refuse(idle)
@@ -55,7 +64,7 @@ def load_study(study: StudySource, seeds: Seeds = None, overrides: Overrides = (
 
 
 def _read_study(
-    given: StudyText, seeds: Seeds, overrides: list[str], user_files: UserFiles
+    given: StudyText, seeds: Seeds, overrides: list[str], user_files: UserFiles, data: Path | None
 ) -> tuple[Study, list[Idle]]:
     settings = read_settings(given, overrides)
     if "grid" in settings:
@@ -70,11 +79,6 @@ def _read_study(
     header = validate(Header, whole)
     if not re.fullmatch(r"\w[\w .+-]{0,99}", header.name) or header.name.casefold() in RESERVED_NAMES:
         raise InputError(f"name: {header.name!r} cannot name a study's folder. Use letters, digits, `-` and `_`.")
-    if searched and (axes or entries or header.baseline or header.comparisons):
-        raise InputError(
-            "A search compares its winner with the study's own settings. Leave out grid, cells, baseline and "
-            "comparisons."
-        )
     overridden = {*axes, *apply_overrides({}, overrides)} - {"name"}
     if twice := sorted(overridden.intersection(itertools.chain(*entries))):
         raise InputError(
@@ -84,6 +88,9 @@ def _read_study(
     axes = {
         axis: values if isinstance(values, list) or values in ("", {}) else [values] for axis, values in axes.items()
     }
+    splits = split_axes(header, settings, axes, data, user_files)
+    axes |= splits
+    averaged = _averaged(header, splits, axes, entries)
 
     def values_of(name: str) -> list[Any]:
         choices = searched.get(f"space.{name}.choice")
@@ -99,9 +106,18 @@ def _read_study(
 
     recipe = RECIPES[header.recipe]
     reader = CellReader(recipe, user_files, values_of, named_cell)
-    search = read_search(searched, reader, settings, whole, seed_list) if searched else None
+    section = SearchSection(searched, reader, settings) if searched else None
     cases = _expand(reader, settings, entries or [{}], axes, len(seed_list))
     combinations = list(_combinations(reader, entries or [{}], axes, cases))
+    search = None
+    if section:
+        has_reference = not entries and set(axes) <= set(averaged)
+        if has_reference and (header.baseline or header.comparisons):
+            raise InputError(
+                "A search without grid or cells tests its winner against the study's own settings. Leave out baseline "
+                "and comparisons."
+            )
+        search = Tuning(_searches(section, entries or [{}], axes, cases, seed_list), has_reference, whole)
     idle = list(_idle_parts(reader, search, settings, entries, axes, cases))
 
     def selector(section: str, given: dict[str, str]) -> dict[str, str]:
@@ -120,7 +136,37 @@ def _read_study(
         )
         for declared in header.comparisons
     ]
-    return Study(header, seed_list, combinations, baseline, comparisons, user_files, bool(entries), search), idle
+    study = Study(header, seed_list, combinations, baseline, comparisons, user_files, bool(entries), search, averaged)
+    return study, idle
+
+
+def _averaged(header: Header, splits: Iterable[str], axes: Collection[str], entries: list[Entry]) -> tuple[str, ...]:
+    """Returns the axes over which the report averages."""
+    averaged = tuple(dict.fromkeys([*splits, *(header.average or ())]))
+    selectors = [header.baseline, *(side for one in header.comparisons for side in (one.cells, one.against))]
+    for axis in averaged:
+        if axis not in axes:
+            raise InputError(f"average: {axis} is not an axis of the grid ({', '.join(axes) or 'which has none'}).")
+        if axis in _listed_axes(entries):
+            raise InputError(f"{axis} is set by the listed cells, and again by splits. Edit the cells instead.")
+        if any(axis in map(str.casefold, selector) for selector in selectors):
+            raise InputError(f"The report averages over {axis}, so baseline and comparisons cannot name it.")
+    return averaged
+
+
+def _searches(
+    section: SearchSection, entries: list[Entry], axes: Iterable[str], cases: list[list[Case]], seeds: list[int]
+) -> dict[int, Search]:
+    if (size := sum(map(len, cases))) > MAX_SEARCHES:
+        raise InputError(f"A search is limited to {MAX_SEARCHES:,} combinations, and the grid has {size:,}.")
+    found = [
+        section.search_of(case, pinned=[*axes, *entry])
+        for entry, entry_cases in zip(entries, cases, strict=True)
+        for case in entry_cases
+    ]
+    searches = {place: search for place, search in enumerate(found) if search}
+    section.check(list(searches.values()), seeds)
+    return searches
 
 
 def read_seeds(given: object) -> list[int]:
@@ -141,9 +187,7 @@ def read_seeds(given: object) -> list[int]:
 
 def _no_search(given: object) -> dict[str, Any]:
     if str(given).casefold() not in ("none", "null"):
-        raise InputError(
-            "search is a section. Give it a space such as `model.rho: {integer: [0, 12]}`, or leave it out."
-        )
+        raise InputError("search is a section. Give it a setting such as `budget: 20`, or leave it out.")
     return {}
 
 
@@ -203,7 +247,7 @@ def _combinations(
 
 def _idle_parts(
     reader: CellReader,
-    search: Search | None,
+    search: Tuning | None,
     fixed: Flat,
     entries: list[Entry],
     axes: dict[str, list[Any]],
@@ -212,6 +256,9 @@ def _idle_parts(
     every_case = [*itertools.chain(*cases), *(search.cases if search else ())]
     # The study's own value of an axis is plainly replaced.
     yield from idle_settings(reader, (name for name in fixed if name not in axes), every_case)
+    if search and not search.has_reference:
+        for name in (name for name in fixed if any(name in one.space for one in search.searches.values())):
+            yield Idle(name, name, "search.space has a range for it")
     yield from idle_axes(reader, axes, cases)
     labels = [f"the cell {entry.get('name', number)}" for number, entry in enumerate(entries, 1)]
     for label, entry, entry_cases in zip(labels, entries, cases, strict=False):

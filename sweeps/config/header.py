@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from asc.errors import InputError
 from asc.schema import Count, Positive, Settings, folded
-from asc.settings import Acceleration, SyntheticSettings
+from asc.settings import MAX_SPLITS, Acceleration, Names, SyntheticSettings
 from sweeps.recipes.registry import RECIPES
 
 # Each seed of a pack needs its own stream, and torch has 32 per GPU.
@@ -27,6 +27,7 @@ def _recipe_name(given: str) -> str:
 
 
 Limit = Positive | None
+SplitCount = Annotated[int, Field(ge=2, le=MAX_SPLITS)] | None
 Accelerations = Annotated[tuple[Acceleration, ...], Field(min_length=1), BeforeValidator(_named_ways)]
 
 
@@ -67,6 +68,14 @@ class Limits(Settings):
         ]
 
 
+class Splits(Settings):
+    """The splits that every cell runs on. The report averages over them."""
+
+    repeats: SplitCount = None
+    folds: SplitCount = None
+    leave_out: Literal["device", "city"] | None = None
+
+
 class Declared(Settings):
     name: str
     cells: Annotated[dict[str, str], Field(min_length=1)]
@@ -83,5 +92,7 @@ class Header(Settings):
     synthetic: SyntheticSettings | None = None
     resources: Resources = Resources()
     limits: Limits | None = None
+    splits: Splits | None = None
+    average: Names | None = None
     baseline: dict[str, str] = Field(default_factory=dict)
     comparisons: tuple[Declared, ...] = ()

@@ -1,9 +1,9 @@
-"""A study's `search:` section: its ranges, its budget and its objective."""
+"""One cell's search: its ranges, its budget and its objective."""
 
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -16,9 +16,7 @@ from asc.schema import Count, Settings, folded, is_reference
 from sweeps.config.cells import CellReader
 from sweeps.config.combination import Combination
 from sweeps.config.effects import Case
-from sweeps.config.studyfile import take_section
-from sweeps.config.validation import validate, value_text
-from sweeps.recipes.base import Context
+from sweeps.config.validation import value_text
 
 MAX_BUDGET = 10_000
 DEFAULT_BUDGET = 20
@@ -83,8 +81,7 @@ class Search:
     space: dict[str, Range]
     reader: CellReader = field(compare=False)
     fixed: dict[str, Any] = field(compare=False)
-    header: dict[str, Any] = field(compare=False)
-    """These two are the study's other settings, as it gave them."""
+    """The cell's other settings, as the study gave them."""
     excess: Callable[[Values], list[str]] | None = field(default=None, compare=False)
     """Describes how a candidate is beyond the study's limits. It is None if there are no limits."""
 
@@ -123,34 +120,8 @@ class Search:
         return [list(range(FIRST_SEED, FIRST_SEED + count)) for count in counts]
 
 
-def read_search(
-    given: dict[str, Any], reader: CellReader, fixed: dict[str, Any], header: dict[str, Any], seeds: list[int]
-) -> Search:
-    """Reads the section `search`, and takes the objective's settings out of `fixed`."""
-    ranges = take_section(given, "space")
-    if not ranges or "space" in given:
-        raise InputError("search.space needs a setting and its range, such as `model.rho: {integer: [0, 12]}`.")
-    settings = validate(SearchSettings, given, "search.")
-    objective = _objective(settings.objective or reader.recipe.objectives[0], reader, fixed)
-    if settings.objective:
-        settings = settings.model_copy(update={"objective": objective.name})
-    space: dict[str, Range] = {}
-    for key, bounds in ranges.items():
-        name, own = _range(key, bounds, reader, fixed)
-        if space.setdefault(name, own) is not own:
-            raise InputError(f"search.space gives {name} two ranges.")
-    search = Search(settings, objective, space, reader, dict(fixed), header)
-    if search.budget > MAX_BUDGET:
-        raise InputError(
-            f"The search's grid has {search.grid_size:,} points. Set search.budget to {MAX_BUDGET:,} or less."
-        )
-    if set(seeds) & set(search.rungs[-1]):
-        raise InputError(f"seeds: those from {FIRST_SEED:,} on choose the winner, and so cannot also test it.")
-    _check_effects(search)
-    return search
-
-
-def _objective(given: str, reader: CellReader, fixed: dict[str, Any]) -> Choice[SelectionRule]:
+def read_objective(given: str, reader: CellReader, fixed: dict[str, Any]) -> Choice[SelectionRule]:
+    """Returns the rule of this name, and takes its settings out of `fixed`."""
     name, bundled = RULES.spelled(given), reader.recipe.objectives
     if name is None and re.search(r"test|target|^\dacc|^(macro)?accuracy$", folded(given)):
         raise InputError(
@@ -167,7 +138,7 @@ def _objective(given: str, reader: CellReader, fixed: dict[str, Any]) -> Choice[
     return rule
 
 
-def _range(key: str, given: Any, reader: CellReader, fixed: dict[str, Any]) -> tuple[str, Range]:
+def read_range(key: str, given: Any, reader: CellReader, fixed: dict[str, Any]) -> tuple[str, Range]:
     name, _, last = key.rpartition(".")
     kind = KINDS.get(folded(last))
     reader.vocabulary.require(name if kind or name in reader.vocabulary else key, "search.space")
@@ -197,23 +168,3 @@ def _range(key: str, given: Any, reader: CellReader, fixed: dict[str, Any]) -> t
         raise InputError(f"search.space: {name} is not a number. Give it {{choice: [values]}}.")
     whole = kind == "integer" or (isinstance(sample, int) and ".options." not in name)
     return name, Range(low, high, kind == "log_uniform", whole)
-
-
-def _check_effects(search: Search) -> None:
-    def stages(values: Values) -> object:
-        config = search.combination(values).config
-        *_, chain = config.chains(Context("fp32")).values()
-        if config.selects or "test" in chain[-2].spec.reads:
-            raise InputError("A search scores the weights that a training ends with. Leave out selection and TENT.")
-        return chain
-
-    # A choice can switch another setting on.
-    backgrounds = [{}, *({name: choice} for name, own in search.space.items() for choice in own.choices)]
-    for name, own in search.space.items():
-        varied = ([stages(background | {name: end}) for end in own.ends] for background in backgrounds)
-        if len(own.ends) > 1 and all(chains.count(chains[0]) == len(chains) for chains in varied):
-            raise InputError(f"search.space: {name} has no effect with the study's other settings.")
-
-
-def as_reference(search: Search) -> Combination:
-    return replace(search.combination({}), name="Reference")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from analysis.results.design import Comparison
 from sweeps.config.combination import Combination
 from sweeps.config.header import Header
-from sweeps.config.search_space import Search
+from sweeps.config.tuning import Tuning
 from sweeps.config.user_files import UserFiles
 from sweeps.recipes.base import Config
 from sweeps.recipes.registry import RECIPES
@@ -23,7 +23,9 @@ class Study:
     comparisons: list[Comparison]
     user_files: UserFiles = field(compare=False)
     listed: bool = False
-    search: Search | None = None
+    search: Tuning | None = None
+    averaged: tuple[str, ...] = ()
+    """The axes over which the report averages."""
 
     @property
     def name(self) -> str:

@@ -91,6 +91,12 @@ class UserFiles:
     def responses(self, key: str) -> UserFile:
         return self._named[key]
 
+    def corpus(self, text: str) -> Path:
+        """Finds the folder or the manifest that `data.corpus` names."""
+        if (path := next((path for path in self._places(text) if path.exists()), None)) is None:
+            raise InputError(f"data.corpus: there is no {text!r} beside the study or in the working folder.")
+        return self.paths.setdefault(text, path)
+
     def copy_into(self, store: Store) -> None:
         """Impulse responses are not copied, since they reach the workers as features."""
         for key, sources in self._code.items():

@@ -74,6 +74,13 @@ class Dataset:
         return dict(sorted(places.items()))
 
     @cached_property
+    def target_labels(self) -> list[str | None]:
+        """The label of each target training clip. It is empty unless the request is an upper bound's."""
+        split = self.split
+        devices = split.seen_targets if self.request.with_target_labels else []
+        return [split.target_labels.get(clip.name) for device in devices for clip in split.train[device]]
+
+    @cached_property
     def scored_files(self) -> tuple[frozenset[str], ...]:
         """Returns the files of the validation clips, and those of the test clips."""
         parts = (self.split.validation, self.split.test)
@@ -99,6 +106,8 @@ class Dataset:
             "held_out": digest(self._contents(split.held_out)),
             "oracle": digest([split.oracle.get(clip.name) for clip in held_out]),
         }
+        if self.request.with_target_labels:
+            parts["target_labels"] = digest(self.target_labels)
         if split.pools:
             parts["devices"] = digest(self.device_places, [clip.device for clip in split.validation[split.source]])
         others = [clip.listed_as or clip.name for clip in (*split.listed, *self._unlabelled)]
@@ -163,6 +172,7 @@ class Dataset:
             unlabelled_names=[clip.listed_as or clip.name for clip in self._unlabelled],
             device_places=self.device_places,
             validation_by_device=by_device(protocol.by_device(validated)) if split.pools else {},
+            target_labels=labels(self.target_labels),
         )
         return training, EvaluationIndex(
             rows=by_device(split.test),

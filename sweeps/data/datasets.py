@@ -38,7 +38,10 @@ class Corpora:
         recipe, settings = study.recipe, study.header.synthetic
         if pretraining and not recipe.has_pretraining_corpus:
             raise InputError(f"The {study.header.recipe} recipe takes no --pretrain-data: it pretrains on --data.")
-        if data or pretraining or not settings:
+        named = [combination.config.data.corpus for combination in study.combinations]
+        if data and all(named):
+            raise InputError("Every cell names its data.corpus, so --data would have no effect. Leave it out.")
+        if data or pretraining or any(named) or not settings:
             return Corpora(data, pretraining)
         if not recipe.has_pretraining_corpus:
             key = digest(VERSION, settings.hashed())
@@ -46,8 +49,11 @@ class Corpora:
         key = digest(VERSION, settings.hashed(), study.header.recipe)
         return Corpora(workspace.store.corpus(key) / SCENE_LIST, workspace.store.corpus(key), key)
 
+    def names_every_corpus(self, study: Study) -> bool:
+        return self.data is not None or all(combination.config.data.corpus for combination in study.combinations)
+
     def require(self, study: Study) -> None:
-        if self.data is None:
+        if not self.names_every_corpus(study):
             raise InputError(f"{study.name} needs a corpus. Name its folder or manifest with --data.")
 
     def generate(self, study: Study, workspace: Workspace, display: Display) -> None:
@@ -84,8 +90,8 @@ class Datasets:
             responses = (
                 list(self.study.user_files.responses(request.responses[0]).files.values()) if request.responses else []
             )
-            source, hashes = self._source(request.role), self._hashes(request.role)
-            self.made[request.id] = Dataset(request, source, corpus, split, hashes, responses)
+            source = self._source(request.role, request.data.corpus)
+            self.made[request.id] = Dataset(request, source, corpus, split, self._hashes(source), responses)
         return self.made[request.id]
 
     def keys_of(self, request: DataRequest) -> DataKeys:
@@ -113,7 +119,7 @@ class Datasets:
 
     def _require_unchanged(self, dataset: Dataset) -> None:
         """Features are stored under the content that their files had when the run began."""
-        now, root = self._hash(dataset.request.role), dataset.source.root
+        now, root = self._hash(dataset.source), dataset.source.root
         refuse_changed([root / name for name, content in dataset.hashes.items() if now[name] != content])
         if dataset.request.responses:
             self.study.user_files.responses(dataset.request.responses[0]).require_unchanged()
@@ -122,14 +128,15 @@ class Datasets:
         if self.corpora.generated:
             return
         role = dataset.request.role
-        audio = remember_health(dataset.source, self._hashes(role), self.workspace)
+        audio = remember_health(dataset.source, dataset.hashes, self.workspace)
         for warning in data_warnings(dataset.split, role, audio, dataset.request.features.seconds):
             if (named := f"--pretrain-data: {warning}" if role == "pretraining" else warning) not in self.warnings:
                 self.warnings.append(named)
                 self.display.warn(named)
 
-    def _open(self, role: Role) -> Source:
-        path = self.corpora.pretraining if role == "pretraining" else self.corpora.data
+    def _open(self, role: Role, named: str | None) -> Source:
+        given = self.corpora.pretraining if role == "pretraining" else self.corpora.data
+        path = self.study.user_files.corpus(named) if named else given
         if path is None:
             raise InputError(
                 f"{self.study.name} pretrains on a corpus of its own. Name it with --pretrain-data, or set "
@@ -137,17 +144,17 @@ class Datasets:
             )
         return Source(path, self.display.track, role)
 
-    def _hash(self, role: Role) -> dict[str, str]:
+    def _hash(self, source: Source) -> dict[str, str]:
         try:
-            return hash_clips(self._source(role), self.workspace, self.display.track)
+            return hash_clips(source, self.workspace, self.display.track)
         except OSError:
-            self._source(role).decoded()
+            source.decoded()
             raise
 
     def _make_split(self, role: Role, settings: AnyDataSettings, seconds: float) -> tuple[Corpus, Split]:
-        source = self._source(role)
+        source = self._source(role, settings.corpus)
         if source.is_cut and not source.lengths:
-            remember_lengths(source, self._hashes(role), self.workspace)
+            remember_lengths(source, self._hashes(source), self.workspace)
         corpus = source.corpus(settings, seconds)
         return corpus, source.split(corpus, settings)
 

@@ -1,6 +1,7 @@
 """Content hashes, lengths and health of audio files, remembered so that an unchanged corpus is not read again."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from asc.data.health import Health
@@ -33,7 +34,7 @@ def remember_lengths(source: Source, hashes: dict[str, str], workspace: Workspac
         write_atomically(memory, json.dumps({hashes[name]: own for name, own in source.read_lengths().items()}))
 
 
-def remember_health(source: Source, hashes: dict[str, str], workspace: Workspace) -> dict[str, Health]:
+def remember_health(source: Source, hashes: Mapping[str, str], workspace: Workspace) -> dict[str, Health]:
     memory = workspace.store.root / "hashes" / f"{digest(str(source.root), source.role)}.health.json"
     known: dict[str, tuple[float, bool, bool]] = json.loads(memory.read_bytes()) if memory.exists() else {}
     if not all(content in known for content in hashes.values()):

@@ -44,6 +44,7 @@ class Backlog:
         """`measured` gives the seconds of one seed's epoch, where they were timed before the run."""
         self.store, self._measured = store, measured
         self._known: set[str] = set()
+        self._open: set[str] = set()
         self.errors: dict[str, str] = {}
         self._total: Counter[Kind] = Counter()
         self._done: Counter[Kind] = Counter()
@@ -74,7 +75,10 @@ class Backlog:
             if template.id not in self._paces:
                 self._paces[template.id] = Pace(spec.kind, self._measured(template))
             self._paces[template.id].left += spec.epochs
-            if awaited := set(stage.needs) - finished:
+            self._open.add(stage.key)
+            if not self.errors.keys().isdisjoint(stage.needs):
+                self._give_up(stage, PARENT_FAILED)
+            elif awaited := set(stage.needs) - finished:
                 self._awaited[stage.key] = awaited
                 for key in awaited:
                     self._children[key].append(stage)
@@ -84,6 +88,14 @@ class Backlog:
     @property
     def exhausted(self) -> bool:
         return not self._running and not any(self._ready.values())
+
+    @property
+    def ended(self) -> int:
+        """The number of stages that are done or have failed."""
+        return len(self._known) - len(self._open)
+
+    def has_ended(self, key: str) -> bool:
+        return key not in self._open
 
     def take(self, limits: Mapping[Kind, int], workers: int) -> list[Stage]:
         """The next pack: seeds of one template, but no more than a fair share, so that no worker idles."""
@@ -190,6 +202,7 @@ class Backlog:
 
     def _close(self, stage: Stage, outcome: Counter[Kind]) -> None:
         spec = stage.template.spec
+        self._open.discard(stage.key)
         self._running.pop(stage.key, None)
         self._latest.pop(stage.key, None)
         self._paces[stage.template.id].left -= spec.epochs - self._epochs_seen.pop(stage.key, 0)

@@ -31,9 +31,10 @@ class Dispatcher:
         warn: Callable[[str], None],
         rounds: Iterator[bool] | None = None,
     ) -> None:
-        """Each step of `rounds` adds to the backlog, and is taken once that is empty."""
+        """Each step of `rounds` may add to the backlog. One is taken whenever further stages have ended."""
         self.backlog, self.workers, self.show, self._rounds = backlog, workers, show, rounds or iter(())
         self._warn, self._said = warn, set[str]()
+        self._ended = backlog.ended
         self.stopped_by: BaseException | None = None
         self._packs: dict[str, list[Stage]] = {}
         self._errors: dict[str, str] = {}
@@ -46,13 +47,14 @@ class Dispatcher:
         return object, ()
 
     def has_more(self) -> bool:
-        if self.stopped_by is None and self.backlog.exhausted and not self._packs:
+        if self.stopped_by is None and self._ended != self.backlog.ended:
             try:
-                return next(self._rounds, False)
+                next(self._rounds, None)
             except Exception as error:
                 # Raised here, it would come out of Tune as an error of Tune's own.
                 self.stopped_by = error
-        return self.stopped_by is None
+            self._ended = self.backlog.ended
+        return self.stopped_by is None and (bool(self._packs) or not self.backlog.exhausted)
 
     def next_pack(self, trial: str) -> Pack | None:
         if time.monotonic() - self._counted > RECOUNT_SECONDS:

@@ -13,6 +13,7 @@ from ray.tune.search import Searcher
 
 from sweeps.environment import environment, log_levels
 from sweeps.execution.dispatcher import Dispatcher
+from sweeps.execution.idle_workers import IdleWorkers, idle_workers_kept
 from trainables.crashes import describe_loss
 from trainables.pack import PackTrial, Report
 
@@ -51,8 +52,15 @@ class GraphSearcher(Searcher):
 
 
 class TrialEvents(tune.Callback):
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self.dispatcher = dispatcher
+    def __init__(self, dispatcher: Dispatcher, idle: IdleWorkers) -> None:
+        self.dispatcher, self.idle = dispatcher, idle
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Tune pickles its callbacks for `Tuner.restore`, which is never used here.
+        return object, ()
+
+    def on_trial_recover(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self.idle.distrust()
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
@@ -94,6 +102,7 @@ def run_on_tune(dispatcher: Dispatcher, trainable: type[PackTrial] = PackTrial) 
         environment(TUNE_ENVIRONMENT),
         _stop_on_signal(dispatcher),
         _disk_errors_unwrapped(),
+        idle_workers_kept() as idle,
     ):
         tune.Tuner(
             tune.with_resources(trainable, request),
@@ -110,7 +119,7 @@ def run_on_tune(dispatcher: Dispatcher, trainable: type[PackTrial] = PackTrial) 
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 failure_config=tune.FailureConfig(max_failures=RETRIES),
                 stop=StopWhenAsked(dispatcher),
-                callbacks=[TrialEvents(dispatcher)],
+                callbacks=[TrialEvents(dispatcher, idle)],
                 verbose=0,
                 # In a notebook, Tune's own choice would leave an empty output behind.
                 progress_reporter=tune.CLIReporter(),

@@ -24,8 +24,14 @@ def check_datasets(templates: Iterable[Template], datasets: Datasets) -> None:
             transfers.add((datasets.get(parent.request), dataset))
     for pretraining, finetuning in transfers:
         _refuse_overlap(pretraining, finetuning)
-    scored_sets = {dataset.scored_files for dataset in datasets.made.values() if all(dataset.scored_files)}
-    if datasets.study.search and len(scored_sets) > 1:
+    searches = datasets.study.search.searches.values() if datasets.study.search else ()
+    if any("features.seconds" in search.space for search in searches):
+        _require_same_recordings(datasets)
+
+
+def _require_same_recordings(datasets: Datasets) -> None:
+    scored = [dataset for dataset in datasets.made.values() if all(dataset.scored_files)]
+    if len({(one.request.data, one.scored_files) for one in scored}) > len({one.request.data for one in scored}):
         raise InputError(
             "search.space: features.seconds changes how this corpus is cut and split, so the candidates would be "
             "scored on different recordings. Give the manifest a split with validation rows."

@@ -30,6 +30,8 @@ class Sizes:
     held_out: int
     """The targets' validation clips."""
     held_out_has_labels: bool
+    labelled_target: int
+    """The target training clips whose labels an upper bound can read."""
     labelled_are: str
     """What a message calls the labelled clips."""
     has_pairs: bool
@@ -45,6 +47,7 @@ class Sizes:
             validation=len(split.validation[split.source]),
             held_out=sum(map(len, split.held_out.values())),
             held_out_has_labels=not set(split.classes).isdisjoint(split.oracle.values()),
+            labelled_target=sum(label in split.classes for label in dataset.target_labels),
             labelled_are=LABELLED_CLIPS.get(dataset.request.role, "labelled"),
             has_pairs=bool(dataset.pairs),
             main_device=dataset.main_device,
@@ -72,7 +75,7 @@ def check_sizes(spec: Spec, sizes: Sizes) -> None:
                         f"and on another. The corpus has none, so set augment.{augmentation.name} to false."
                     )
         case AdaptSpec():
-            _check_adaptation(spec, labelled, unlabelled)
+            _check_adaptation(spec, sizes)
         case FinetuneSpec():
             _fits("finetune.batch", spec.finetune.batch, labelled, "labelled")
             _warms_up("finetune", spec.finetune, labelled)
@@ -100,10 +103,21 @@ def _warms_up(section: str, settings: SupervisedSettings, clips: int) -> None:
         )
 
 
-def _check_adaptation(spec: AdaptSpec, source: int, target: int) -> None:
+def _check_adaptation(spec: AdaptSpec, sizes: Sizes) -> None:
+    source = sizes.labelled
+    if spec.method.plugin_class.reads_target_labels and sizes.labelled_target < spec.unlabelled_batch:
+        raise InputError(
+            f"adaptation {spec.adaptation} trains on the targets' labels, in batches of {spec.unlabelled_batch}. Only "
+            f"{sizes.labelled_target} target training clips have one."
+        )
+    if spec.on_validation and sizes.held_out < 2:
+        raise InputError(
+            f"A search tunes {spec.adaptation} on target validation clips, and there are {sizes.held_out}. Raise "
+            "data.holdout."
+        )
     if spec.schedule:
         _fits("adapt.batch", spec.schedule.batch, source, "source")
-        _fits("adapt.batch", spec.unlabelled_batch, target, "target")
+        _fits("adapt.batch", spec.unlabelled_batch, sizes.unlabelled, "target")
     if problem := spec.method.plugin.clips_problem(source):
         raise InputError(problem)
 

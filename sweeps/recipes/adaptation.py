@@ -161,4 +161,5 @@ class AdaptationConfig(Config):
 
     def _link(self, spec: Spec, responses: tuple[str, int] | None = None) -> Link:
         correction = spec.treatment if spec.treatment.corrects_spectrum else None
-        return Link(spec, DataRequest(self.data_role, self.data, self.features, correction, responses))
+        labelled = isinstance(spec, AdaptSpec) and spec.method.plugin_class.reads_target_labels
+        return Link(spec, DataRequest(self.data_role, self.data, self.features, correction, responses, labelled))

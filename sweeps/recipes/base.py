@@ -27,6 +27,7 @@ from asc.settings import (
     AnyDataSettings,
     FeatureSettings,
     Precision,
+    SplitSettings,
     WeightFormat,
 )
 from trainables.specs import PretrainSpec, Spec
@@ -42,12 +43,15 @@ class DataRequest:
     correction: Treatment | None = None
     responses: tuple[str, int] | None = None
     """The key of a folder of impulse responses, and the copies of each clip."""
+    with_target_labels: bool = False
 
     @cached_property
     def id(self) -> str:
         variant = [self.role, self.correction and self.correction.hashed(), self.responses]
         given = [] if variant == ["devices", None, None] else variant
-        return digest(self.data.hashed(), self.features.hashed(), *given)
+        return digest(
+            self.data.hashed(), self.features.hashed(), *given, *(["labels"] if self.with_target_labels else [])
+        )
 
 
 @dataclass(frozen=True)
@@ -139,6 +143,7 @@ class Config(Settings):
     """`auto` takes bf16 where the hardware has it, and a study keeps to what its first training took."""
     weights: WeightFormat = "fp32"
     """The format to which the weights are rounded for scoring and export. The network still computes in fp32."""
+    data: SplitSettings
     features: FeatureSettings = FeatureSettings()
     pretrain: PretrainSettings = PretrainSettings()
 
@@ -152,6 +157,8 @@ class Config(Settings):
     def why_unused(self, setting: str) -> str | None:
         """Returns why this cell's stages have no use for a setting, if the recipe knows of a reason."""
         section, _, name = setting.partition(".")
+        if setting == "data.test_share" and self.data.folds:
+            return "the folds take its place"
         if isinstance(schedule := getattr(self, section, None), SupervisedSettings):
             if name == "momentum" and schedule.optimizer != "sgd" and schedule.momentum != USUAL_MOMENTUM:
                 return f"{section}.optimizer is not sgd"

@@ -35,7 +35,7 @@ class StudyRecord(StoreReferences):
     design: Design
     cells: list[CellRecord]
     search: Journal | None = None
-    """The finished search that chose its cells."""
+    """The finished searches that chose its cells."""
     data_warnings: list[str] = Field(default_factory=list)
 
     @staticmethod
@@ -68,7 +68,8 @@ class StudyRecord(StoreReferences):
     @property
     def identity(self) -> str:
         """A hash of everything but the seeds."""
-        searched = [self.search.identity, self.search.results.budget] if self.search else []
+        searches = self.search.searches if self.search else []
+        searched = [part for search in searches for part in (search.identity, search.results.budget)]
         design = self.design.model_dump(mode="json", exclude={"seeds"})
         return digest(design, [cell.chain for cell in self.cells], *searched)
 

@@ -1,5 +1,6 @@
 """Gathers a study's results and evidence from the store, for the analysis."""
 
+import re
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property, partial
@@ -9,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
-from analysis.results.design import PARALLEL_KEPT
+from analysis.results.design import PARALLEL_KEPT, with_test_sets
 from analysis.results.evidence import CellEvidence, EvaluationSet, Evidence, History
 from analysis.results.scores import RESULT_COLUMNS, Results
 from asc.digest import digest
@@ -35,6 +36,7 @@ class Collection:
         own = set(record.keys)
         self.failures = {key: error for key, error in store.failures().items() if key in own}
         self.indices, self.test_set = cache(self._load_indices), cache(self._load_test_set)
+        self.tested_files = cache(self._name_tested_files)
         self._test_sets: dict[str, EvaluationSet] = {}
 
     @cached_property
@@ -67,9 +69,13 @@ class Collection:
             ]
             failed[cell] = {seed for seed, keys in self.record.chain_keys(cell) if keys[-1] in self.failures}
             diverged[cell] = {seed for seed, stage in stages.items() if stage.diverged}
-        design = self.record.design
+        design, test_sets = self.record.design, [self.test_set(cell.dataset) for cell in self.record.cells]
         notes = [*audio_notes(self.record), *design.legend, *design.notes, *self._idle_pseudo_labels()]
-        test_sets = [self.test_set(cell.dataset) for cell in self.record.cells]
+        keys = [(cell.config["data"].get("corpus"), self.tested_files(cell.dataset)) for cell in self.record.cells]
+        if len(set(keys)) > 1:
+            ratios = (round(self._test_ratio(cell.dataset), 4) for cell in self.record.cells)
+            cells = [cell.changed(test_ratio=ratio) for cell, ratio in zip(design.cells, ratios, strict=True)]
+            design = design.model_copy(update={"cells": with_test_sets(cells, keys)})
         if not design.phased and (
             unseen := sorted(
                 {
@@ -115,7 +121,7 @@ class Collection:
             list(histories),
             error_counts(self.failures),
             self._provenance(),
-            self.record.search.results if self.record.search else None,
+            self.record.search.results if self.record.search else [],
         )
 
     def _pseudo_labels(self, cell: int) -> list[tuple[int, int]]:
@@ -158,6 +164,21 @@ class Collection:
         found = EvaluationSet(training.classes, training.source, *arrays, trained, training.parallel_kept, test.pools)
         return self._test_sets.setdefault(digest(described, list(trained), training.parallel_kept), found)
 
+    def _name_tested_files(self, dataset: str) -> str:
+        """Returns a hash that is equal for datasets that test the same files in the same domains, cut in any way."""
+        training, test = self.indices(dataset)
+        files = {(re.sub(r"#\d+$", "", name), device) for name, device in zip(test.names, test.devices, strict=True)}
+        return digest(training.source, sorted(files))
+
+    def tested_content(self, dataset: str) -> str:
+        """Returns a hash that is equal for datasets that test the same audio, whatever its files are called."""
+        return next(keys.test for keys in self.record.data.values() if keys.dataset == dataset)
+
+    def _test_ratio(self, dataset: str) -> float:
+        """Counts the labelled side's test clips for each of its training clips."""
+        training, test = self.indices(dataset)
+        return len(test.rows.get(training.source, test.labels)) / len(training.source_labels)
+
     def _provenance(self) -> dict[str, str]:
         record, stages = self.record, self.stages.values()
         provenance = {
@@ -180,9 +201,11 @@ class Collection:
                     for cell in record.cells
                 )
             ),
-            "Test clips": ", ".join(
-                f"{name}: {clips:,}"
-                for name, clips in Counter(self.test_set(record.cells[0].dataset).devices.tolist()).items()
+            "Test clips": " or ".join(
+                dict.fromkeys(
+                    ", ".join(f"{name}: {len(rows):,}" for name, rows in self.indices(cell.dataset)[1].rows.items())
+                    for cell in record.cells
+                )
             ),
         }
         if stages:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.escaping import guard
-from analysis.results.scores import CAVEATS, CONTROL, IDLE_AXES, Results
+from analysis.results.scores import OPTIONAL_COLUMNS, Results
 from asc.data.formats.tables import Row
 from asc.schema import typed
 from sweeps.config.validation import value_text
@@ -39,7 +39,7 @@ def text_rows(frame: pd.DataFrame) -> list[Row]:
 
 def _texts(name: str, column: "pd.Series") -> Iterable[str]:
     # Among numbers, a missing value stands for a setting of `none`.
-    is_numeric = pd.api.types.is_numeric_dtype(column) and name not in (CAVEATS, CONTROL, IDLE_AXES)
+    is_numeric = pd.api.types.is_numeric_dtype(column) and name not in OPTIONAL_COLUMNS
     missing = "none" if is_numeric else ""
     return [missing if absent else _text(value) for value, absent in zip(column, column.isna(), strict=True)]
 

@@ -4,6 +4,7 @@
 name: damping
 recipe: semi-supervised
 seeds: 20                              # for the final test alone
+splits: {repeats: 5}                   # CAS has only 56 recordings, so one split says little; each has its own search
 
 model: {name: cp-resnet, rho: 4, damping: 0.1}    # the reference
 

@@ -1,8 +1,9 @@
 """One MLflow run per candidate of a search, beside those of its trainings."""
 
 import time
+from collections.abc import Sequence
 
-from sweeps.records.journal import Journal
+from sweeps.records.journal import Journal, SearchLog
 from sweeps.tracking.client import Experiment, Point
 from sweeps.tracking.trainings import TrainingRuns
 from trainables.store.folders import Store
@@ -11,18 +12,26 @@ from trainables.store.folders import Store
 class SearchMirror:
     def __init__(self, experiment: Experiment, journal: Journal, store: Store) -> None:
         self.experiment, self.journal, self.store = experiment, journal, store
-        self.tags = {"search": journal.identity[:8], "audio": "synthetic" if journal.synthetic else "corpus"}
-        self.tags |= {"caveats": "; ".join(journal.results.caveats)} if journal.results.caveats else {}
-        self.trainings = TrainingRuns(experiment, journal, [], self.tags, store)
+        self.trainings = TrainingRuns(experiment, journal, [], self._tags(journal.searches), store)
+
+    def _tags(self, searches: Sequence[SearchLog]) -> dict[str, str]:
+        caveats = [mark for mark in searches[0].results.caveats if all(mark in s.results.caveats for s in searches)]
+        tags = {"audio": "synthetic" if self.journal.synthetic else "corpus"}
+        tags |= {"search": searches[0].identity[:8]} if len(searches) == 1 else {}
+        return tags | ({"caveats": "; ".join(caveats)} if caveats else {})
 
     def catch_up(self) -> None:
         self.trainings.catch_up(self.store.drafts(), self.store.finished())
-        objective = self.journal.results.objective
-        for one in self.journal.results.candidates:
-            name = ", ".join([f"candidate {one.number}", *(f"{key}={value}" for key, value in one.values.items())])
-            run = self.experiment.open(
-                f"candidate {self.journal.identity} {one.number}", name, {"level": "candidate", **self.tags}
-            )
+        for search in self.journal.searches:
+            self._log_candidates(search)
+
+    def _log_candidates(self, search: SearchLog) -> None:
+        objective, cell = search.results.objective, search.results.cell
+        tags = {"level": "candidate", **self._tags([search])} | ({"cell": cell} if cell else {})
+        for one in search.results.candidates:
+            lead = f"candidate {one.number}" + (f" of {cell}" if cell else "")
+            name = ", ".join([lead, *(f"{key}={value}" for key, value in one.values.items())])
+            run = self.experiment.open(f"candidate {search.identity} {one.number}", name, tags)
             if run.status != "FINISHED" or run.metrics.get("seeds", 0) < len(one.scores):
                 scores = {
                     f"{objective}_mean": one.mean,

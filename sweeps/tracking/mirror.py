@@ -83,7 +83,8 @@ class Mirror:
     def _params(self, cell: int) -> dict[str, str]:
         described = self.record.design.cells[cell]
         method = described.method.model_dump(include=set(METHOD_VALUES)) if described.method else {}
-        return method | described.derived_columns | described.axes
+        chosen = described.tuned.chosen | {"search.budget": str(described.tuned.budget)} if described.tuned else {}
+        return method | described.derived_columns | described.axes | chosen
 
     def _log_seed(self, cell: int, seed: int, keys: tuple[str, ...]) -> None:
         stage = self.store.record(keys[-1])

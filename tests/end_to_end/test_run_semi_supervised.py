@@ -188,7 +188,7 @@ def test_a_search_chooses_on_validation_clips_tests_on_fresh_seeds_and_extends(d
     assert len(runs) == 3 and all({"model.damping", "receptive_field.frames"} <= run.data.params.keys() for run in runs)
 
     unfinished = json.loads((folder / "search.json").read_text())
-    unfinished["results"] |= {"finished": False, "budget": 9}
+    unfinished["searches"][0]["results"] |= {"finished": False, "budget": 9}
     (folder / "search.json").write_text(json.dumps(unfinished))
     assert "has scored 3 of 9 candidates" in (sweeps.report(folder) / "report.html").read_text()
 

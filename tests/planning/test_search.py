@@ -17,7 +17,10 @@ from sweeps.search.searching import Searching
 
 def search(folder, *overrides, study="damping", rounds=math.inf):
     """Gives the search, and each stage that it asked for."""
-    searching, asked = Searching(load_study(study, 3, overrides), unchecked_keys, "fp32", None, folder), {}
+    searching, asked = (
+        Searching(load_study(study, 3, ["splits=none", *overrides]), unchecked_keys, "fp32", None, folder),
+        {},
+    )
 
     def score(key):
         model = {"damping": 0.1, "rho": 4} | asked[key].template.spec.model
@@ -33,7 +36,7 @@ def search(folder, *overrides, study="damping", rounds=math.inf):
 
 def test_optuna_homes_in_and_halving_gives_the_better_candidates_more_seeds(tmp_path):
     searching, asked = search(tmp_path)
-    results = searching.journal.results
+    results = searching.journal.results[0]
     batches = [results.candidates[first : first + 8] for first in range(0, 40, 8)]
     for batch in batches:
         assert [len(one.scores) for one in sorted(batch, key=lambda one: (-one.scores[0], -len(one.scores)))] == [
@@ -63,7 +66,7 @@ def test_a_search_is_seeded_resumes_and_extends_to_the_same_candidates(tmp_path,
     def candidates(folder, budget, *others, **options):
         overrides = [f"search.sampler={sampler}", f"search.budget={budget}", "search.batch=3", *others]
         searching, asked = search(tmp_path / folder, *overrides, **options)
-        return [one.values for one in searching.journal.results.candidates], asked
+        return [one.values for one in searching.journal.results[0].candidates], asked
 
     unbroken, stages = candidates("unbroken", 12)
     assert len(candidates("broken", 12, rounds=7)[0]) == 6
@@ -83,7 +86,7 @@ def test_a_grid_covers_every_point_once(tmp_path):
         "search.space={model.damping: {log-uniform: [0.01, 1]}, model.rho: {Integer: [8, 9]}, finetune.batch: "
         "{choice: [4, 8]}}"
     )
-    results = search(tmp_path, space, "search={sampler: grid, points: 3, halving: none}")[0].journal.results
+    results = search(tmp_path, space, "search={sampler: grid, points: 3, halving: none}")[0].journal.results[0]
     assert sorted(tuple(one.values.values()) for one in results.candidates) == [
         (damping, rho, batch) for damping in ("0.01", "0.1", "1") for rho in "89" for batch in "48"
     ]
@@ -91,7 +94,7 @@ def test_a_grid_covers_every_point_once(tmp_path):
 
 def test_a_failed_candidate_leaves_the_search_unfinished(tmp_path):
     searching = Searching(load_study("damping"), unchecked_keys, "fp32", None, tmp_path)
-    assert len(list(searching.rounds(lambda key: None))) == 1 and not searching.journal.results.finished
+    assert len(list(searching.rounds(lambda key: None))) == 1 and not searching.journal.finished
 
 
 def test_an_adaptation_search_is_label_free_by_default_and_shares_its_pretraining(tmp_path):
@@ -105,11 +108,11 @@ def test_an_adaptation_search_is_label_free_by_default_and_shares_its_pretrainin
     (tmp_path / "s.yaml").write_text(yaml.safe_dump(study))
     searching, asked = search(tmp_path, study=tmp_path / "s.yaml")
     specs = [stage.template.spec for stage in asked.values()]
-    assert [spec.kind for spec in specs].count("pretrain") == 3 and searching.search.objective.name == "IM"
+    assert [spec.kind for spec in specs].count("pretrain") == 3 and searching.journal.results[0].objective == "IM"
     assert not {"oracle", "test"} & {part for spec in specs for part in spec.reads}
     oracle = search(tmp_path, "search.objective=oracle", study=tmp_path / "s.yaml")[0]
     assert build_graph(oracle.final_study(), unchecked_keys, "fp32").design.cells[1].label.endswith("[oracle]")
-    with pytest.raises(InputError, match="Leave out selection and TENT"):
+    with pytest.raises(InputError, match="Leave out selection"):
         load_study(tmp_path / "s.yaml", None, ["selection=SND"])
 
 
@@ -140,7 +143,7 @@ def test_a_drawn_value_lies_in_its_range_and_near_its_share(low, ratio, log, sha
         ("search.space={}", "search.space needs a setting"),
         ("search.budgte=3", "Unknown setting search.budgte. Did you mean search.budget"),
         ("search.budget=0", "search.budget cannot be '0'"),
-        ("grid.model.width=[1, 2]", "Leave out grid"),
+        ("baseline={phase: finetuned}", "Leave out baseline"),
         ("seeds=[1000000]", "cannot also test it"),
     ],
 )
@@ -173,7 +176,7 @@ def test_a_search_cannot_range_over_what_chooses_its_validation_clips(recipe, na
 def test_optunas_candidates_are_those_of_the_release(tmp_path):
     """A resumed search must ask what an unbroken one would, after an upgrade too. The first 16 are drawn at random."""
     searching, _ = search(tmp_path, "search.budget=24")
-    assert searching.journal.proposed[16:18] == [
+    assert searching.journal.searches[0].proposed[16:18] == [
         {"model.damping": 0.273, "model.rho": 8},
         {"model.damping": 0.797, "model.rho": 12},
     ]

@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from asc.schema import Settings
+from asc.schema import Settings, UsualRange
 from sweeps.config.header import Header
 from sweeps.config.search_space import SearchSettings
 from sweeps.config.validation import setting_names, value_text
@@ -38,7 +38,11 @@ def described(model, name):
     """Returns a setting's default and its meaning, with the words that it takes."""
     field = model.model_fields[name]
     words = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-    return field.get_default(call_default_factory=True), description(model, name) + one_of(words)
+    usual = model.annotated_with(UsualRange).get(name)
+    tuned = (
+        f" Its usual range is {usual.low:g} to {usual.high:g}{', logarithmic' if usual.log else ''}." if usual else ""
+    )
+    return field.get_default(call_default_factory=True), description(model, name) + one_of(words) + tuned
 
 
 def one_of(words, end="."):

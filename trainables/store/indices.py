@@ -44,10 +44,17 @@ class TrainingIndex(IndexFile):
     """If the labelled clips of several devices are pooled, this has each device's places among them."""
     validation_by_device: dict[str, list[int]] = {}
     """In that case, this has `validation_rows` divided by device."""
+    target_labels: list[int] = []
+    """The class of each target training clip, or −1. Only the dataset of an upper bound has them."""
 
     @property
     def target_rows(self) -> dict[str, list[int]]:
         return {device: rows for device, rows in self.rows.items() if device != self.source}
+
+    @property
+    def all_validation_rows(self) -> dict[str, list[int]]:
+        """The source's validation clips, if it has any, and then the targets'."""
+        return ({self.source: self.validation_rows} if self.validation_rows else {}) | self.held_out_rows
 
     @property
     def scored_rows(self) -> dict[str, dict[str, list[int]]]:

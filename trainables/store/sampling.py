@@ -26,10 +26,14 @@ def sampled(indices: Indices, share: float, fewest_unlabelled: int) -> Indices:
     def by_device(part: ByDevice, fewest: int = 2) -> ByDevice:
         return {device: spaced(rows, fewest) for device, rows in part.items()}
 
-    def labels_of(part: ByDevice, labels: list[int]) -> list[int]:
+    def labels_of(part: ByDevice, labels: list[int], fewest: int = 2) -> list[int]:
         ends = np.cumsum([len(rows) for rows in part.values()], dtype=int)
         # A clip without a label gets the first, so that no sample is left with none.
-        return [max(0, int(label)) for device_labels in np.split(labels, ends) for label in spaced(list(device_labels))]
+        return [
+            max(0, int(label))
+            for device_labels in np.split(labels, ends)
+            for label in spaced(list(device_labels), fewest)
+        ]
 
     source = sorted({*places(len(training.source_labels)), *(training.pairs[0] if training.pairs else ())})
     new_place = {old: new for new, old in enumerate(source)}
@@ -43,6 +47,7 @@ def sampled(indices: Indices, share: float, fewest_unlabelled: int) -> Indices:
         "rows": {training.source: [training.rows[training.source][place] for place in source]}
         | by_device(training.target_rows, fewest_unlabelled),
         "source_labels": [training.source_labels[place] for place in source],
+        "target_labels": labels_of(training.target_rows, training.target_labels, fewest_unlabelled),
         "validation_rows": [row for rows in by_device(validation).values() for row in rows],
         "validation_labels": labels_of(validation, training.validation_labels),
         "validation_by_device": by_device(training.validation_by_device),

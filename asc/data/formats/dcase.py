@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from asc.data.corpus import AUDIO_SUFFIXES, Clip, Corpus
+from asc.data.formats.listing import place_name
 from asc.data.formats.tables import column_name, read_rows
 from asc.errors import InputError
 
@@ -70,4 +71,5 @@ def _parse(name: str, label: str) -> Clip | None:
         moment="-".join(parts[:-1]),
         segment="-".join(parts[1:4]),
         group="-".join(parts[1:3]),
+        city=place_name(parts[1]),
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from asc.data.corpus import Clip, Corpus, in_order
+from asc.data.splits.folds import other_labelled_devices
 from asc.data.splits.shares import share_of
 from asc.digest import digest
 from asc.errors import InputError
@@ -35,6 +36,8 @@ class Split:
     """The device whose clips are augmented, where the labelled clips are of several."""
     oracle: dict[str, str] = field(default_factory=dict, compare=False)
     """The labels of target validation clips, by clip. Only the oracle reads them."""
+    target_labels: dict[str, str] = field(default_factory=dict, compare=False)
+    """The labels of target training clips, by clip. Only an upper bound reads them."""
     pools: dict[str, list[str]] = field(default_factory=dict)
     """The groups of test devices that are scored together. If it is empty, they are the source and the targets."""
 
@@ -65,6 +68,9 @@ def clips_of(part: Mapping[str, Sequence[Clip]]) -> list[Clip]:
 
 
 def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
+    if left_out := settings.left_out_device:
+        pooled = JOINED.join(other_labelled_devices(corpus, left_out))
+        settings = settings.model_copy(update={"source": pooled, "targets": (left_out,)})
     corpus = _with_pooled_source(corpus, settings.source)
     if settings.holdout_by == "group":
         corpus = replace(corpus, train=tuple(replace(clip, segment=clip.group) for clip in corpus.train))
@@ -98,7 +104,12 @@ def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
         train[device], validation[device] = (clips, held) if held else hold_out(clips, Fraction(str(settings.holdout)))
     train[source] = share_of(train[source], settings.fraction, settings.split_seed, corpus.root)
     dropped = len(labelled) - len(kept)
-    held_out = {clip.name for device, clips in validation.items() if device != source for clip in clips}
+    labels = {clip.name: clip.label for clip in (*corpus.train, *corpus.validation) if clip.label}
+
+    def withheld(part: dict[str, list[Clip]]) -> dict[str, str]:
+        names = (clip.name for device, clips in part.items() if device != source for clip in clips)
+        return {name: labels[name] for name in names if name in labels}
+
     return Split(
         classes,
         source,
@@ -108,11 +119,8 @@ def split_corpus(corpus: Corpus, settings: DataSettings) -> Split:
         dropped,
         parallel_clips - dropped,
         len(listed[source]) - len(labelled) + len(corpus.unused),
-        oracle={
-            clip.name: clip.label
-            for clip in (*corpus.train, *corpus.validation)
-            if clip.label and clip.name in held_out
-        },
+        oracle=withheld(validation),
+        target_labels=withheld(train),
     )
 
 

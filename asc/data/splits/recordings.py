@@ -3,16 +3,17 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from asc.data.audio import count_cuts
 from asc.data.corpus import Clip, Corpus
 from asc.data.formats.listing import Recording
+from asc.data.splits.folds import OWN_TEST_SET, fold_units, tested_on_cities
 from asc.digest import digest
 from asc.errors import InputError
-from asc.settings import DataSettings, SupervisedDataSettings
+from asc.settings import DeviceSplitSettings
 
 
 def cut_recordings(
@@ -64,20 +65,35 @@ def make_corpus(
     recordings: list[Recording],
     durations: Mapping[str, float],
     seconds: float,
-    settings: DataSettings | SupervisedDataSettings,
+    settings: DeviceSplitSettings,
 ) -> Corpus:
     """Returns a corpus with a test set. A recording without a group is a group of its own."""
     cut = cut_recordings(root, recordings, durations, seconds)
     train, test, validation = (
         tuple(replace(clip, group=clip.segment) for clip in side) for side in (cut.train, cut.test, cut.validation)
     )
-    if recordings[0].split is None:
-        return _split(root, list(train), settings)
-    if not train or not test:
-        raise InputError(
-            "The split column needs both train and test rows. Leave it out to have the clips split for you."
-        )
-    return Corpus(root, train, test, validation)
+    if recordings[0].split is not None:
+        if not train or not test:
+            raise InputError(
+                "The split column needs both train and test rows. Leave it out to have the clips split for you."
+            )
+        return within_own_split(Corpus(root, train, test, validation), settings)
+    if settings.test_cities:
+        return tested_on_cities(Corpus(root, train, ()), settings.test_cities)
+    tested = fold_units(train, lambda clip: clip.segment, settings) if settings.folds else _drawn(train, settings)
+    return Corpus(
+        root,
+        train=tuple(clip for clip in train if clip.segment not in tested),
+        test=tuple(clip for clip in train if clip.segment in tested and clip.label is not None),
+        unused=tuple(clip for clip in train if clip.segment in tested and clip.label is None),
+    )
+
+
+def within_own_split(corpus: Corpus, settings: DeviceSplitSettings) -> Corpus:
+    """Applies the settings that choose test clips to a corpus that has a test set. No clip changes sides."""
+    if settings.folds:
+        raise InputError(OWN_TEST_SET)
+    return tested_on_cities(corpus, settings.test_cities) if settings.test_cities else corpus
 
 
 def _moment(recording: Recording) -> str:
@@ -103,8 +119,8 @@ def _units(recordings: list[Recording]) -> list[str]:
     return [names[linked[moment]] for moment in moments]
 
 
-def _split(root: Path, clips: list[Clip], settings: DataSettings | SupervisedDataSettings) -> Corpus:
-    """Whole units go to the test set while that brings each class of each device closer to its share."""
+def _drawn(clips: Sequence[Clip], settings: DeviceSplitSettings) -> set[str]:
+    """Returns the test set's units. They are taken while that brings each class of each device closer to its share."""
     units: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
     for clip in clips:
         if clip.label is not None:
@@ -138,9 +154,4 @@ def _split(root: Path, clips: list[Clip], settings: DataSettings | SupervisedDat
         raise InputError(
             "No group can go to the test set without taking a class out of training. Add recordings or groups."
         )
-    return Corpus(
-        root,
-        train=tuple(clip for clip in clips if clip.segment not in tested),
-        test=tuple(clip for clip in clips if clip.segment in tested and clip.label is not None),
-        unused=tuple(clip for clip in clips if clip.segment in tested and clip.label is None),
-    )
+    return tested

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from asc.data.corpus import Clip, Corpus, in_order
 from asc.data.formats.cas import CLASSES
-from asc.data.formats.listing import place_name
+from asc.data.splits.folds import OWN_TEST_SET, cities_of, fold_units, named_cities
 from asc.data.splits.protocol import Split
 from asc.data.splits.shares import share_of
 from asc.digest import digest
@@ -25,11 +25,12 @@ def split_scenes(corpus: Corpus, settings: SceneDataSettings) -> Split:
     unit = _unit(train, settings, own_split=bool(test))
     totals = Counter(clip.label for clip in (*train, *validation, *test) if clip.label is not None)
     if not test:
-        tested = (
-            _test_cities(train, settings)
-            if settings.split == "city"
-            else _fill(train, unit, totals, settings.test_share, settings.split_seed, spare=2)
-        )
+        if settings.split == "city":
+            tested = named_cities(train, settings.test_cities or _drawn_cities(train, settings))
+        elif settings.folds:
+            tested = fold_units(train, unit, settings)
+        else:
+            tested = _fill(train, unit, totals, settings.test_share, settings.split_seed, spare=2)
         train, test = _apart(train, (lambda clip: clip.city) if settings.split == "city" else unit, tested)
     if not validation:
         share = settings.validation_share
@@ -76,6 +77,8 @@ def split_pretraining(corpus: Corpus, source: str | None) -> Split:
 
 def _unit(clips: Sequence[Clip], settings: SceneDataSettings, own_split: bool) -> Unit:
     """What must stay on one side."""
+    if own_split and settings.folds:
+        raise InputError(OWN_TEST_SET)
     if own_split and settings.split != "group":
         raise InputError(f"data.split is {settings.split}, but the corpus has a test set of its own. Leave one out.")
     if settings.split == "random":
@@ -133,22 +136,15 @@ def _fill(clips: Sequence[Clip], unit: Unit, totals: Counter[str], share: float,
     return chosen
 
 
-def _test_cities(clips: Sequence[Clip], settings: SceneDataSettings) -> set[str]:
-    if not all(clip.city for clip in clips):
-        raise InputError("data.split is city, but not every clip has one. Give a `location` or `city` column.")
+def _drawn_cities(clips: Sequence[Clip], settings: SceneDataSettings) -> set[str]:
+    """Takes cities until the test set has its share, but none without which a class could not train."""
     sizes = Counter(clip.city for clip in clips if clip.label is not None)
-    chosen = set(map(place_name, settings.test_cities or ()))
-    if strangers := chosen - sizes.keys():
-        raise InputError(
-            f"data.test_cities: {min(strangers)!r} has no labelled clips. These have: {', '.join(sorted(sizes))}."
-        )
-    for city in () if chosen else sorted(sizes, key=lambda city: digest(settings.split_seed, city)):
+    chosen: set[str] = set()
+    for city in sorted(cities_of(clips), key=lambda city: digest(settings.split_seed, city)):
         others = {clip.label for clip in clips if clip.city not in {*chosen, city}}
-        short = sum(sizes[own] for own in chosen) < settings.test_share * sizes.total()
-        chosen |= {city} if short and others >= {clip.label for clip in clips if clip.label} else set()
-    held = {clip.segment for clip in clips if clip.city in chosen}
-    if spanning := sorted({clip.name for clip in clips if clip.segment in held and clip.city not in chosen}):
-        raise InputError("data.split is city, but these clips share a recording group with another city:", spanning[:5])
+        short = sum(sizes[taken] for taken in chosen) < settings.test_share * sizes.total()
+        if short and others >= {clip.label for clip in clips if clip.label}:
+            chosen.add(city)
     return chosen
 
 

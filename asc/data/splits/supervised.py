@@ -7,6 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from asc.data.corpus import Corpus, in_order
+from asc.data.splits.folds import other_labelled_devices
 from asc.data.splits.protocol import Split, by_device, clips_of, hold_out, known_classes, shuffled
 from asc.data.splits.scenes import LABELLED
 from asc.data.splits.shares import share_of
@@ -18,6 +19,8 @@ ALL, REAL, SEEN, UNSEEN = POOLS = ("all", "real", "seen", "unseen")
 
 def split_supervised(corpus: Corpus, settings: SupervisedDataSettings) -> Split:
     """The recipe has turned a `holdout` of `auto` into a number."""
+    if left_out := settings.left_out_device:
+        corpus = _without_device(corpus, left_out)
     labelled = shuffled([clip for clip in corpus.train if clip.label is not None], settings.split_seed)
     test = by_device(in_order(clip for clip in corpus.test if clip.label is not None))
     if not test:
@@ -47,6 +50,15 @@ def split_supervised(corpus: Corpus, settings: SupervisedDataSettings) -> Split:
         main_device=settings.source or max(sorted(devices), key=devices.__getitem__),
         pools=device_pools(list(test), devices),
     )
+
+
+def _without_device(corpus: Corpus, left_out: str) -> Corpus:
+    others = other_labelled_devices(corpus, left_out)
+    train, validation = (
+        tuple(clip for clip in side if clip.device in others) for side in (corpus.train, corpus.validation)
+    )
+    test = tuple(clip for clip in corpus.test if clip.device == left_out)
+    return replace(corpus, train=train, validation=validation, test=test)
 
 
 def device_pools(tested: list[str], trained: Collection[str]) -> dict[str, list[str]]:

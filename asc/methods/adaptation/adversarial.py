@@ -18,7 +18,7 @@ from asc.evaluation.inference import infer
 from asc.methods.adaptation.base import Adaptation, DescentMethod, Domains
 from asc.models.network import Network
 from asc.plugins import Values
-from asc.schema import Count, Positive, Weight
+from asc.schema import Count, Positive, UsualRange, Weight
 from asc.settings import LayerSize, Schedule
 
 
@@ -33,7 +33,7 @@ class ADASettings(DescentMethod):
     """The size of the critic's hidden layer."""
     clip: Positive = 0.01
     """The bound on the critic's weights."""
-    source_weight: Weight = 1.0
+    source_weight: Annotated[Weight, UsualRange(0.1, 10)] = 1.0
     """The weight of the source cross-entropy."""
 
     def build(self, model: Network, domains: Domains, backend: Backend, seed: int) -> "ADA":

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from asc.evaluation.inference import infer, validate
 from asc.features.clips import Clips, LabelledClips
 from asc.models.network import Network
 from asc.plugins import Plugin, Values
-from asc.schema import Count, Positive
+from asc.schema import Count, Positive, UsualRange
 from asc.settings import Epochs, Precision, Schedule
 
 # Validation only draws a curve here, so it need not cost every epoch.
@@ -24,7 +24,7 @@ VALIDATION_POINTS = 30
 
 @dataclass(frozen=True)
 class Domains:
-    """All that an adaptation may read. Only source clips have labels."""
+    """All that an adaptation may read."""
 
     source: LabelledClips
     target: Clips
@@ -36,6 +36,8 @@ class Domains:
     """Each domain's clips, for a method that fits each domain apart."""
     watched: Mapping[str, Sequence[Clips]] = field(default_factory=dict)
     """The sets of clips, each by device, whose predictions are kept after every epoch."""
+    target_labels: Tensor | None = None
+    """The class of each target clip. Only a method that is marked as an oracle gets them."""
 
     @property
     def devices(self) -> int:
@@ -49,6 +51,8 @@ class AdaptationMethod(Plugin):
     control: ClassVar[str | None] = None
     """The method that trains as this one does, but aligns nothing. The report tests this one against it."""
     reads_target: ClassVar[bool] = True
+    reads_target_labels: ClassVar[bool] = False
+    """Whether it learns from the labels of the target's training clips. Its result is then marked as an oracle's."""
     reads_test_audio: ClassVar[bool] = False
     """Whether it learns from the test clips. Its result is then its predictions, and is marked."""
     per_domain: ClassVar[bool] = False
@@ -99,7 +103,7 @@ class EpochMethod(AdaptationMethod):
 class DescentMethod(EpochMethod):
     """A method that trains for epochs at one learning rate."""
 
-    lr: Positive = 5e-5
+    lr: Annotated[Positive, UsualRange(1e-5, 1e-3)] = 5e-5
     """The learning rate."""
 
 

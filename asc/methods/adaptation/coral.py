@@ -1,9 +1,12 @@
 """Deep CORAL: Sun and Saenko, "Deep CORAL: Correlation Alignment for Deep Domain Adaptation", ECCV Workshops 2016."""
 
+from typing import Annotated
+
 from torch import Tensor
 
 from asc.methods.adaptation.joint import Alignment, AlignmentSettings
 from asc.models.network import Network
+from asc.schema import OmittedAt, UsualRange, Weight
 from asc.settings import StatisticsBatch
 
 
@@ -19,6 +22,8 @@ class CORAL(Alignment):
 
 class CORALSettings(AlignmentSettings):
     batch: StatisticsBatch = 16
+    # The division by 4d² makes this term far smaller than the other methods'.
+    weight: Annotated[Weight, OmittedAt(1), UsualRange(0.1, 1_000)] = 1.0
 
     def make_loss(self, model: Network) -> CORAL:
         return CORAL(self.weight)

@@ -14,7 +14,7 @@ from asc.engine.training import Loss, Training
 from asc.methods.adaptation.base import Adaptation, DescentMethod, Domains, EpochMethod
 from asc.methods.method_module import ModuleTraining
 from asc.models.network import Network
-from asc.schema import DERIVED, OmittedAt, Weight
+from asc.schema import DERIVED, OmittedAt, UsualRange, Weight
 from asc.settings import USUAL_MOMENTUM, Momentum, Optimizer, WeightDecay
 
 SIDES = ("source", "target")
@@ -37,7 +37,11 @@ class JointAdaptation(ModuleTraining, Adaptation):
         self.dropout_stream = self.stream("adapt dropout")
         self.dropout_mask = self.buffer(2 * settings.batch, *model.mask_shape, dtype=torch.bool)
         backend.allow_any_length(domains.target_device_ids)
-        self.install(make_method)
+        if domains.target_labels is None:
+            self.install(make_method)
+        else:
+            backend.allow_any_length(domains.target_labels)
+            self.install(make_method, ["y_target"])
 
     def make_optimiser(self, parameters: Iterable[Tensor]) -> Optimiser:
         settings = self.settings
@@ -60,6 +64,8 @@ class JointAdaptation(ModuleTraining, Adaptation):
             batch["device_ids_source"] = torch.zeros_like(index)
         if "device_ids_target" in self.asked:
             batch["device_ids_target"] = self.domains.target_device_ids[self.current(self.target_order)]
+        if self.domains.target_labels is not None:
+            batch["y_target"] = self.domains.target_labels.index_select(0, self.current(self.target_order))
         return batch, self.current(self.dropout_mask)
 
     def draw_epoch(self) -> Sequence[str]:
@@ -87,7 +93,7 @@ class AlignmentSettings(JointSettings):
     """The plug-in of an `Alignment`."""
 
     control = "control"
-    weight: Annotated[Weight, OmittedAt(1)] = 1.0
+    weight: Annotated[Weight, OmittedAt(1), UsualRange(0.01, 10)] = 1.0
     """The weight of the term that is added to the source cross-entropy."""
 
 

@@ -1,10 +1,12 @@
 """MCC: Jin, Wang, Long and Wang, "Minimum Class Confusion for Versatile Domain Adaptation", ECCV 2020."""
 
+from typing import Annotated
+
 from torch import Tensor
 
 from asc.methods.adaptation.joint import Alignment, AlignmentSettings
 from asc.models.network import Network
-from asc.schema import Positive
+from asc.schema import Positive, UsualRange
 
 # A class that no clip of the batch is given has no confusion to normalise.
 MIN_ROW_SUM = 1e-12
@@ -29,7 +31,7 @@ class MCC(Alignment):
 
 
 class MCCSettings(AlignmentSettings):
-    temperature: Positive = 2.5
+    temperature: Annotated[Positive, UsualRange(1, 4)] = 2.5
     """The target's logits are divided by this, which softens their probabilities."""
 
     def make_loss(self, model: Network) -> MCC:

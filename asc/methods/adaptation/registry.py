@@ -19,6 +19,7 @@ ADAPTATIONS: "Registry[AdaptationMethod]" = Registry(
         "MMD": "mmd:MMDSettings",
         "MCC": "mcc:MCCSettings",
         "control": "control:ControlSettings",
+        "upper-bound": "upper_bound:UpperBoundSettings",
         "AdaBN": "adabn:AdaBNSettings",
         "TENT": "tent:TENTSettings",
     },

@@ -15,14 +15,14 @@ from asc.engine.training import Weights
 from asc.methods.adaptation.base import Domains
 from asc.methods.adaptation.per_domain import PerDomain, PerDomainMethod, entropy
 from asc.models.network import Network
-from asc.schema import OmittedAt, Positive
+from asc.schema import OmittedAt, Positive, UsualRange
 from asc.settings import StatisticsBatch
 
 
 class TENTSettings(PerDomainMethod):
     reads_test_audio = True
 
-    tent_lr: Annotated[Positive, OmittedAt(1e-3)] = 1e-3
+    tent_lr: Annotated[Positive, OmittedAt(1e-3), UsualRange(1e-4, 1e-2)] = 1e-3
     """The learning rate."""
     tent_batch: Annotated[StatisticsBatch, OmittedAt(64)] = 64
     """The test clips of one step."""

@@ -12,11 +12,11 @@ from asc.augment.chain import Chain
 from asc.augment.specaugment import SpecAugment
 from asc.features.clips import Clips
 from asc.methods.semi_supervised.base import TwoBatchFinetuning, TwoBatchMethod
-from asc.schema import Probability, Weight
+from asc.schema import Probability, UsualRange, Weight
 
 
 class ConsistencyMethod(TwoBatchMethod):
-    weight: Weight = 1.0
+    weight: Annotated[Weight, UsualRange(0.1, 10)] = 1.0
     """The weight of the loss on the unlabelled clips."""
     masks: Annotated[int, Field(ge=1, le=64)] = 2
     """The stripes on each axis of a masked view."""

@@ -2,6 +2,8 @@
 NeurIPS 2020.
 """
 
+from typing import Annotated
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -16,7 +18,7 @@ from asc.methods.semi_supervised.base import PartlyLabelled
 from asc.methods.semi_supervised.consistency import Consistency, ConsistencyMethod
 from asc.models.network import Network
 from asc.schedules import FinetuneSettings
-from asc.schema import Positive, Probability
+from asc.schema import Positive, Probability, UsualRange
 
 
 def fixmatch_loss(
@@ -43,7 +45,7 @@ def fixmatch_loss(
 
 
 class FixMatchSettings(ConsistencyMethod):
-    threshold: Probability = 0.95
+    threshold: Annotated[Probability, UsualRange(0.5, 0.99, log=False)] = 0.95
     """The confidence from which a weak view's class is used."""
     mixstyle_probability: Probability = 0.8
     """The share of the batches in which Freq-MixStyle acts on the strong view."""

@@ -18,7 +18,7 @@ from asc.methods.semi_supervised.base import PartlyLabelled
 from asc.methods.semi_supervised.consistency import Consistency, ConsistencyMethod
 from asc.models.network import Network
 from asc.schedules import FinetuneSettings
-from asc.schema import Probability, Weight
+from asc.schema import Probability, UsualRange, Weight
 
 RAMP_SHARE = 0.25
 
@@ -44,7 +44,7 @@ def mean_teacher_loss(
 
 
 class MeanTeacherSettings(ConsistencyMethod):
-    weight: Weight = 100.0
+    weight: Annotated[Weight, UsualRange(1, 300)] = 100.0
     mask_share: Probability = 0.05
     teacher_decay: Annotated[float, Field(ge=0, lt=1)] = 0.999
     """The share of its own weights that the teacher keeps in each step."""

@@ -13,7 +13,7 @@ from asc.methods.semi_supervised.base import PartlyLabelled, Rounds, SemiSupervi
 from asc.methods.supervised import Finetuning
 from asc.models.network import Network
 from asc.schedules import FinetuneSettings
-from asc.schema import Probability
+from asc.schema import Probability, UsualRange
 
 REJECTED = -1
 
@@ -21,7 +21,7 @@ REJECTED = -1
 class PseudoLabelSettings(SemiSupervisedMethod):
     section = "pseudo_label"
 
-    threshold: Probability = 0.0
+    threshold: Annotated[Probability, UsualRange(0, 0.95, log=False)] = 0.0
     """The confidence from which a clip gets a pseudo-label."""
     rounds: Annotated[int, Field(ge=1, le=100)] = 1
     """How often the clips are labelled and then trained on."""
