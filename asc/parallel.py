@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 LARGEST_BATCH, FEWEST_BATCHES_PER_CORE = 64, 8
 
 
 class Progress(Protocol):
-    def __call__(self, items: Iterable[Item], total: int, label: str) -> Iterator[Item]: ...
+    def __call__[Item](self, items: Iterable[Item], total: int, label: str) -> Iterator[Item]: ...
 
 
-def no_progress(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
+def no_progress[Item](items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
     return iter(items)
 
 
-def map_clips(work: Callable[[Item], Result], items: Sequence[Item], label: str, progress: Progress) -> list[Result]:
+def map_clips[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, progress: Progress
+) -> list[Result]:
     """Threads suffice: hashing, decoding and the FFT all release the interpreter lock."""
     from joblib import Parallel, cpu_count, delayed
 

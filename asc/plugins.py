@@ -9,7 +9,7 @@ import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import Field, create_model
 
@@ -45,11 +45,8 @@ class Wrapper(Plugin):
         return wrapper
 
 
-Kind = TypeVar("Kind", bound=Plugin)
-
-
 @dataclass(frozen=True, eq=False)
-class Registry(Generic[Kind]):
+class Registry[Kind: Plugin]:
     """The plug-ins of one kind. Each class is given as `module:Class`, and is imported only when it is needed."""
 
     package: str
@@ -100,7 +97,7 @@ def _as_plugin(registry: Registry[Any], name: str, found: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Choice(Generic[Kind]):
+class Choice[Kind: Plugin]:
     """One plug-in with its settings, as a cell or a stage has chosen it."""
 
     registry: Registry[Kind]

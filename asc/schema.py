@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
@@ -16,7 +16,6 @@ Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
-Marker = TypeVar("Marker")
 NULL_WORDS = ("", "~", "null", "none")
 DERIVED = "derived"
 """Annotates a field that follows from other settings, and that a study cannot set."""
@@ -105,7 +104,7 @@ class Settings(BaseModel):
         return respelled
 
     @classmethod
-    def annotated_with(cls, marker: type[Marker]) -> dict[str, Marker]:
+    def annotated_with[Marker](cls, marker: type[Marker]) -> dict[str, Marker]:
         """Returns the settings that have an annotation of this class, each with its annotation."""
         fields = cls.model_fields.items()
         return {name: found for name, field in fields for found in field.metadata if isinstance(found, marker)}

@@ -1,6 +1,6 @@
 # One image for every role. PyPI's torch uses a GPU where the container has one, and the CPU elsewhere.
 # Build from the project's root: docker build -f docker/Dockerfile -t scenesweep:0.1.0 .
-FROM python:3.11.11-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 
 # torch.compile needs a C compiler at run time. KubeRay's probes use wget.
 RUN apt-get update \

@@ -16,7 +16,6 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from asc.parallel import Item
 from trainables.specs import Kind
 
 LINE_SECONDS = 10.0
@@ -126,7 +125,7 @@ class Display:
     def warn(self, message: str) -> None:
         self.console.print(f"Warning: {message}", style="yellow")
 
-    def track(self, items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
+    def track[Item](self, items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
         if self._live:
             yield from track(items, label, total, console=self.console, transient=True)
         else:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,7 +32,6 @@ from asc.usercode import FILE_PREFIX, provide
 
 # With fewer clips, the mean spectrum says more about their scenes than about the recorder.
 MIN_CALIBRATION_CLIPS = 10
-Tag = TypeVar("Tag")
 
 
 class Prediction(NamedTuple):
@@ -120,7 +119,7 @@ class Predictor:
         cuts = (((path, start), audio) for path, start, audio in self._cuts(paths))
         return (Prediction(*place, probabilities) for place, probabilities in self.classify(cuts, recorder))
 
-    def classify(self, clips: Iterable[tuple[Tag, Floats]], recorder: Recorder) -> Iterator[tuple[Tag, Floats]]:
+    def classify[Tag](self, clips: Iterable[tuple[Tag, Floats]], recorder: Recorder) -> Iterator[tuple[Tag, Floats]]:
         """Yields each clip's tag with its probabilities. It takes a batch at a time, so its memory does not grow."""
         transform = torch.tensor(recorder.affine, dtype=torch.float32, device=self.device)
         log_mels = ((tag, self.log_mel(audio, recorder.log_gain)) for tag, audio in clips)

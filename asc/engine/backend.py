@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,6 @@ from torch import Tensor, nn
 from asc.digest import stream_seed
 from asc.settings import Acceleration, Precision
 
-Module = TypeVar("Module", bound=nn.Module)
-Result = TypeVar("Result")
 RECOMPILE_LIMIT = 4_096
 INDUCTOR_OPTIONS = {
     "deterministic": True,
@@ -43,11 +41,11 @@ class Backend:
     def captures(self) -> bool:
         return self.acceleration != "eager" and self.device.type == "cuda"
 
-    def compiled(self, function: Callable[..., Result]) -> Callable[..., Result]:
+    def compiled[Result](self, function: Callable[..., Result]) -> Callable[..., Result]:
         """Returns the function itself if this backend does not compile. All seeds of a process share compiled code."""
         return compile_whole(function) if self.compiles else function
 
-    def evaluate(self, loss: Callable[[], Result]) -> Result:
+    def evaluate[Result](self, loss: Callable[[], Result]) -> Result:
         """Calls a loss at this precision."""
         run: Callable[..., Result] = self.compiled(at_precision)
         return run(loss, self.device.type, self.precision == "bf16")
@@ -60,13 +58,13 @@ class Backend:
             for tensor in tensors:
                 maybe_mark_dynamic(tensor, 0)
 
-    def build(self, make: Callable[[], Module], seed: int, stream: str) -> Module:
+    def build[Module: nn.Module](self, make: Callable[[], Module], seed: int, stream: str) -> Module:
         """Initialises a module on the CPU from the seed alone, so that a seed starts alike on all hardware."""
         with seeded(seed, stream):
             module = make()
         return self.place(module)
 
-    def place(self, module: Module) -> Module:
+    def place[Module: nn.Module](self, module: Module) -> Module:
         """Moves a module to the device.
 
         Recurrent layers do without cuDNN. Its dropout would draw from one state for all the seeds of a process, and
@@ -95,7 +93,7 @@ def seeded(seed: int, stream: str) -> Iterator[None]:
         yield
 
 
-def at_precision(loss: Callable[[], Result], device_type: str, bf16: bool) -> Result:
+def at_precision[Result](loss: Callable[[], Result], device_type: str, bf16: bool) -> Result:
     # The cache of cast weights would go stale inside a captured graph.
     with torch.autocast(device_type, torch.bfloat16, enabled=bf16, cache_enabled=False):
         return loss()

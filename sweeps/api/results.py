@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from sweeps.api.arguments import optional_path
 from sweeps.environment import environment_restored
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sweeps.commands.report import Source
     from sweeps.commands.stored_study import StoredStudy
 
-Results: TypeAlias = "str | Path | pd.DataFrame"
+type Results = str | Path | pd.DataFrame
 
 
 @environment_restored()

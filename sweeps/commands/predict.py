@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,7 @@ from sweeps.progress import Display, describe_oddity
 if TYPE_CHECKING:
     import pandas as pd
 
-Audio: TypeAlias = "str | Path | Iterable[str | Path] | pd.DataFrame"
+type Audio = str | Path | Iterable[str | Path] | pd.DataFrame
 """Audio files, folders of them or lists of them, or a DataFrame with the columns of such a list."""
 Row = tuple[str | float, ...]
 # Within this many files, those of one device are classified together.

@@ -4,7 +4,7 @@ import difflib
 import json
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,10 +14,11 @@ from asc.schema import DERIVED, folded, is_null
 CANNOT_RUN = "The study cannot run:"
 NEAR = 0.72
 """The least likeness, from 0 to 1, of a setting that is suggested for an unknown one."""
-Model = TypeVar("Model", bound=BaseModel)
 
 
-def validate(model: type[Model], settings: dict[str, Any], section: str = "", **derived: Any) -> Model:
+def validate[Model: BaseModel](
+    model: type[Model], settings: dict[str, Any], section: str = "", **derived: Any
+) -> Model:
     """Returns the model of these settings. `section` is where they lie in a study, if not at the top."""
     nested, names = dict(derived), setting_names(model)
     for key, value in settings.items():

@@ -72,7 +72,7 @@ def test_the_winners_meet_on_fresh_seeds_with_their_budget_and_their_tuned_contr
 def test_a_search_goes_on_while_another_waits(tmp_path):
     searching, held = searching_of(tmp_path), set()
     for stages in searching.rounds(lambda key: 0.0, lambda key: key not in held):
-        held |= {stage.key for stage in stages if getattr(stage.template.spec, "adaptation", "") == "TENT"}
+        held.update(stage.key for stage in stages if getattr(stage.template.spec, "adaptation", "") == "TENT")
         if not stages:
             break
     assert [results.finished for results in searching.journal.results] == [True, True, True, False]

@@ -1,14 +1,12 @@
 """A small share of a dataset, on which a stage ends within a few steps."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from trainables.specs import Spec
 from trainables.store.scratch import Indices
 
-Item = TypeVar("Item")
 ByDevice = dict[str, list[int]]
 
 
@@ -20,7 +18,7 @@ def sampled(indices: Indices, share: float, fewest_unlabelled: int) -> Indices:
         count = min(clips, max(fewest, round(share * clips)))
         return [int(place) for place in np.linspace(0, clips - 1, count).round()]
 
-    def spaced(items: Sequence[Item], fewest: int = 2) -> list[Item]:
+    def spaced[Item](items: Sequence[Item], fewest: int = 2) -> list[Item]:
         return [items[place] for place in places(len(items), fewest)]
 
     def by_device(part: ByDevice, fewest: int = 2) -> ByDevice:
