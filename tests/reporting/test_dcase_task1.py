@@ -11,7 +11,7 @@ from analysis.results.evidence import CellEvidence, EvaluationSet, Evidence
 
 def tables(test_clips):
     results = results_of(["data.fraction"], {("0.05",): [41, 43], ("0.3",): [50, 52], ("1",): [58, 59]})
-    results.scores.rename(columns={"accuracy": "macro_accuracy"}, inplace=True)
+    results.scores["macro_accuracy"] = results.scores.pop("accuracy")
     results.scores["domain"] = "all"
     clips = np.zeros(test_clips, int)
     test_set = EvaluationSet(list("0123456789"), "labelled", clips, clips, clips, {}, 0, {"all": DEVICES})

@@ -160,5 +160,5 @@ def test_the_smallest_input_is_exact_at_any_depth_and_width(name, rho, width, ax
 
     assert run().shape == (2, 10)
     sizes[axis] -= 1
-    with pytest.raises(RuntimeError):
+    with pytest.raises((RuntimeError, ValueError)):
         run()

@@ -122,7 +122,8 @@ def make_training(method, seed, backend=CPU, dtype=torch.float32, source_clips=3
         for name, index in zip("bc", torch.arange(51).split(26), strict=True)
     }
     watched = {"test": [target.clips]} if method == "DANN" else {}
-    domains = Domains(source, target.clips, 1 + target.labels % 2, validation, separate, watched)
+    labels = target.labels if method == "upper-bound" else None
+    domains = Domains(source, target.clips, 1 + target.labels % 2, validation, separate, watched, labels)
     training = (plugin or ADAPTATIONS.load(method)).from_record(values).build(model, domains, backend, seed)
     training.has_user_code = plugin is not None
     for module in training.modules[1:] if dtype != torch.float32 else ():
