@@ -60,15 +60,14 @@ def logical_gpus(gpus: int) -> Iterator[None]:
 
 def wait_through(
     study: Study, backlog: Backlog, seconds: dict[str, float], processes: int, rounds: Iterator[bool] | None = None
-) -> int:
-    """Runs a backlog with stages that take these seconds, and returns how many worker processes that took."""
+) -> None:
+    """Runs a backlog with stages that take these seconds. Each record has its worker's process as its hardware."""
     from benchmarks.waiting import waiting_trial
     from sweeps.execution.tuning import run_on_tune
 
     workers, display = Workers.fitting(study.header.resources, backlog.store.open_draft("run")), Display()
     with display.stages() as show:
         run_on_tune(Dispatcher(backlog, workers, show, display.warn, rounds), waiting_trial(seconds, processes))
-    return len(list(workers.marker.glob("*.worker")))
 
 
 def simulate(workspace: Workspace, gpus: int, seeds: int, pack: str, seconds: dict[str, float]) -> list[StageRecord]:
@@ -101,13 +100,13 @@ def search(workspace: Workspace) -> None:
     with logical_gpus(gpus), workspace.held(study.name, print):
         next(going := rounds())
         seconds = {"pretrain": 4, "adapt": 12, "validate": 0.2, "evaluate": 0.2}
-        processes = wait_through(study, backlog, seconds, 12, going)
+        wait_through(study, backlog, seconds, 12, going)
     stages = [store.record(key) for key in store.finished()]
     first, searched = min(one.started for one in stages), max(one.ended for one in stages if one.kind == "validate")
     for name, last in (("searches", searched), ("whole study", max(one.ended for one in stages))):
         working = sum(max(0, min(one.ended, last) - one.started) for one in stages)
         print(f"{working / gpus / (last - first):.1%} of {gpus} GPUs busy over the {last - first:.0f} s of the {name}")
-    print(f"{processes} worker processes were started")
+    print(f"{len({one.hardware for one in stages})} worker processes did the work")
 
 
 def busy(workspace: Workspace) -> None:

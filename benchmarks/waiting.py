@@ -32,7 +32,7 @@ def waiting_trial(seconds: dict[str, float], processes: int) -> type[PackTrial]:
                     started=started,
                     ended=time.time(),
                     seconds=0,
-                    hardware="none",
+                    hardware=f"process {os.getpid()}",
                     versions={},
                 )
                 with store.building(store.stage(member.key)) as draft:

@@ -83,7 +83,15 @@ def train(store, spec, seeds, accelerations=EVERY_WAY, gpus=1):
 
 
 # Compiling takes most of the time, and these have the steps and the networks of others that are compiled.
-ONLY_CAPTURED = ("control", "upper-bound", "MCC", "MMD cp-resnet", "pseudo-label", "finetune cp-resnet", "augmented se-trans")
+ONLY_CAPTURED = (
+    "control",
+    "upper-bound",
+    "MCC",
+    "MMD cp-resnet",
+    "pseudo-label",
+    "finetune cp-resnet",
+    "augmented se-trans",
+)
 
 
 @pytest.mark.parametrize(

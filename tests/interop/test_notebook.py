@@ -47,14 +47,14 @@ options = {"data": sys.argv[2], "seeds": 1, "overrides": {"grid": {"normalizatio
 unchanged_by(lambda: sweeps.debug(sys.argv[1], **options))
 unchanged_by(lambda: sweeps.run(sys.argv[1], **options))
 unchanged_by(lambda: sweeps.export("runs/tiny", "model", mlflow=True, device="b"))
-unchanged_by(lambda: sweeps.predict("model", sys.argv[2] + "/evaluation_setup/fold1_test.csv", device="b"))
+unchanged_by(lambda: sweeps.predict("model", sys.argv[2] + "/evaluation_setup/fold1_evaluate.txt", device="b"))
 mine.info("still heard")
 assert "still heard" in open("mine.log").read()
 
 import ray
 assert not ray.is_initialized()
 # The caller's own Ray has no token, unlike the one before it.
-loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "disabled"}
+loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 with private_ray_home() as home, environment(ANY_RAY | loopback):
     from ray._private import ray_constants
     assert ray_constants.ENABLE_RAY_CLUSTER
@@ -91,7 +91,7 @@ def test_calls_leave_the_callers_environment_logging_and_ray_as_they_were(tiny, 
         cwd=tmp_path,
         capture_output=True,
         text=True,
-        env=plain_environment(),
+        env=plain_environment() | {"RAY_AUTH_MODE": "disabled"},
     )
     assert process.returncode == 0, process.stderr
 

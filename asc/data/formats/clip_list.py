@@ -18,15 +18,22 @@ class ListedClip(NamedTuple):
 
 
 def read_clip_list(path: Path) -> list[ListedClip]:
-    # DCASE's lists name their files from the folder above.
-    in_dcase_folder = path.absolute().parent.name == "evaluation_setup"
-    return listed_clips(read_rows(path), str(path), path.absolute().parents[1] if in_dcase_folder else path.parent)
+    rows = read_rows(path)
+    if path.absolute().parent.name != "evaluation_setup":
+        return listed_clips(rows, str(path), path.parent)
+    # DCASE's lists name their files from the folder above. In one without a header, the second column is the label.
+    if not _has_header(rows):
+        rows = [Row(row.line, row.cells[:1]) for row in rows]
+    return listed_clips(rows, str(path), path.absolute().parents[1])
+
+
+def _has_header(rows: list[Row]) -> bool:
+    return any(column_name(cell) in PATH_COLUMNS for row in rows for cell in row.cells)
 
 
 def listed_clips(rows: list[Row], origin: str, folder: Path) -> list[ListedClip]:
     """Reads a table with a header, or lines that each start with a file's path."""
-    has_header = any(column_name(cell) in PATH_COLUMNS for row in rows for cell in row.cells)
-    if not has_header and rows and rows[0].cells[0].casefold().endswith(AUDIO_SUFFIXES):
+    if not _has_header(rows) and rows and rows[0].cells[0].casefold().endswith(AUDIO_SUFFIXES):
         if any(len(row.cells) > 1 for row in rows):
             raise InputError(f"{origin} has several columns. Add a header that names `path`, and any `device`.")
         rows = [Row(0, ["path"]), *rows]
