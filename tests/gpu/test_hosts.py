@@ -96,7 +96,7 @@ def test_without_a_compiler_a_study_is_captured_uncompiled(run, tmp_path):
 
 def test_a_users_recurrent_network_is_captured_uncompiled(run):
     said, stages = run("model.name=mine:GRU")
-    assert said.count("Some trainings run captured") == 1 and "GRU" in said
+    assert said.count("Some trainings run captured") == 1 and "Not compiled: Unsupported" in said
     assert len(stages) == 4 and ways(stages) == {"captured"}
 
 
