@@ -16,10 +16,10 @@ from analysis.results.search import WINNER
 from analysis.stats.best import BestSet, BoldRule, best_set
 from analysis.stats.bootstrap import bootstrap_differences
 from analysis.stats.effects import axis_effects
-from analysis.stats.families import BASELINE, Pair, declared_families, default_families
+from analysis.stats.families import BASELINE, Pair, declared_by_default, declared_families, default_families
 from analysis.stats.power import SeedsNeeded, plan_seeds
 from analysis.stats.splits import REDRAWS, corrected_test
-from analysis.stats.ttests import Contrast, as_family, contrast, holm
+from analysis.stats.ttests import Contrast, adjusted_together, as_family, contrast
 
 ONLY_COLUMN = "all cells"
 DEFAULT_GAINS = (1.0, 2.0, 5.0)
@@ -29,7 +29,7 @@ DEFAULT_GAINS = (1.0, 2.0, 5.0)
 class Options:
     domain: str | None = None
     metric: str | None = None
-    bold: BoldRule = "holm"
+    bold: BoldRule = "best"
     margin: float | None = None
     gain: float | None = None
     lower_is_better: bool = False
@@ -143,26 +143,28 @@ class Analysis:
     @cached_property
     def families(self) -> dict[str, dict[Pair, Contrast]]:
         planned = [] if self.options.declared_only else default_families(self.design)
-        families = {}
-        for family in (*planned, *declared_families(self.design, self.design.comparisons)):
-            tests = [
-                contrast(
-                    self.arms[a],
-                    self.arms[b],
-                    self.results.paired,
-                    margin or self.options.margin,
-                    self.results.summarised,
-                    self.sign,
-                )
-                for (a, b), margin in family.margins.items()
-            ]
+        stated, by_default = declared_families(self.design, self.design.comparisons), declared_by_default(self.design)
+        results, families = self.results, dict[str, dict[Pair, Contrast]]()
+        for place, family in enumerate((*planned, *stated)):
             name = f"{family.name} (declared)" if family.name in families else family.name
-            families[name] = dict(zip(family.margins, as_family(name, tests), strict=True))
+            families[name] = {}
+            for (a, b), margin in family.margins.items():
+                given = (results.paired, margin or self.options.margin, results.summarised, self.sign)
+                families[name][a, b] = test = contrast(self.arms[a], self.arms[b], *given)
+                test.declared = place >= len(planned) or name in by_default
         if self.averaged_axes:
             self._add_tests_over_splits(families)
         else:
             self._add_bootstrap(families)
+        for name, tests in families.items():
+            as_family(name, list(tests.values()))
+        adjusted_together([test for tests in families.values() for test in tests.values() if test.declared])
         return families
+
+    @property
+    def declared(self) -> list[str]:
+        """The names of the families that the study set out to test."""
+        return [name for name, tests in self.families.items() if all(test.declared for test in tests.values())]
 
     @property
     def against_baseline(self) -> dict[int, Contrast]:
@@ -178,7 +180,8 @@ class Analysis:
 
     @cached_property
     def tests(self) -> list[Contrast]:
-        planned = [test for family in self.families.values() for test in family.values()]
+        every_test = [test for family in self.families.values() for test in family.values()]
+        planned = sorted(every_test, key=lambda test: not test.declared)
         best = (
             [] if self.options.declared_only else [test for column in self.best.values() for test in column.contrasts]
         )
@@ -187,9 +190,10 @@ class Analysis:
     @cached_property
     def seeds_needed(self) -> list[SeedsNeeded]:
         usual = [gain / 100 if self.small_scale else gain for gain in DEFAULT_GAINS]
-        first_family = next(iter(self.families.values()), {})
         return plan_seeds(
-            list(first_family.values()), [self.options.gain] if self.options.gain else usual, self.results.paired
+            [test for test in self.tests if test.declared],
+            [self.options.gain] if self.options.gain else usual,
+            self.results.paired,
         )
 
     @cached_property
@@ -228,8 +232,6 @@ class Analysis:
                     test.splits = len(differences)
                     if outcome := corrected_test(differences, float(ratio)):
                         test.p_splits, test.splits_low, test.splits_high = outcome
-            for test, adjusted in zip(family.values(), holm([test.p_splits for test in family.values()]), strict=True):
-                test.p_splits_holm = None if test.p_splits is None else float(adjusted)
 
     def _add_bootstrap(self, families: dict[str, dict[Pair, Contrast]]) -> None:
         if not self.evidence or not self.results.paired or self.metric not in ("accuracy", "macro_accuracy"):

@@ -23,9 +23,20 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "×": r"$\times$",
     "†": r"\dag{}",
     "‡": r"\ddag{}",
-    "λ": r"$\lambda$",
-    "ρ": r"$\rho$",
+    "°": r"\textdegree{}",
+    "²": r"\textsuperscript{2}",
+    "³": r"\textsuperscript{3}",
 }
+# Other letters look like Latin ones, and have no command.
+GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+MATHS = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", GREEK.split(), strict=True)) | {
+    **{"≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx", "±": "pm", "·": "cdot", "∞": "infty", "µ": "mu"},
+    **{"→": "rightarrow", "←": "leftarrow", "↑": "uparrow", "↓": "downarrow", "∈": "in", "√": "surd", "ℓ": "ell"},
+}
+LATEX |= {character: f"$\\{command}$" for character, command in MATHS.items()}
 
 
 def markdown(text: str) -> str:

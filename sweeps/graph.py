@@ -71,6 +71,12 @@ class Template:
         """Its ancestors, the earliest first, and then itself."""
         return [*(self.parent.lineage if self.parent else ()), self]
 
+    @property
+    def label_suffix(self) -> str:
+        """If an earlier stage of its chain is of the same kind, this numbers it, as ` (2)`."""
+        number = sum(earlier.spec.kind == self.spec.kind for earlier in self.lineage)
+        return f" ({number})" if number > 1 else ""
+
     @cached_property
     def teacher_stages(self) -> "list[Stage]":
         """Every stage of the teacher that it needs, each after its parent."""

@@ -1,21 +1,17 @@
-"""Figures from the store: confusion matrices, training curves and spectra."""
+"""Figures from the store: confusion matrices and spectra."""
 
 import textwrap
-from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from analysis.analyse import Analysis
-from analysis.figures.style import COLOURS, drawn, panels, small_panels
+from analysis.figures.style import COLOURS, drawn, panels
 from analysis.results.evidence import Evidence
 
 MAX_PANELS = 30
 MAX_NAMED_CLASSES = 30
-CURVES = ("train_loss", "validation_accuracy", "critic_loss", "extractor_loss", "terms")
-NOT_TERMS = ("epoch", "time", "validation_loss", "validation_macro_accuracy")
 
 
 def confusion_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
@@ -23,7 +19,7 @@ def confusion_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
     phased = analysis.design.phased
     leaders = [*analysis.design.baselines.values(), *(best.top for best in analysis.best.values())]
     chosen = dict.fromkeys((analysis.row_order if phased else leaders)[:MAX_PANELS])
-    cells = [at for at in chosen if at is not None and at in analysis.counts]
+    cells = [at for at in chosen if at is not None and at in analysis.counts and at in evidence.cells]
     if not cells:
         return None
     per_row = 2 if phased and len(cells) <= 6 and len(analysis.columns) < 3 else 3
@@ -53,41 +49,6 @@ def confusion_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
                     color="white" if share > 55 else "black",
                 )
     return figure
-
-
-def curve_figures(analysis: Analysis, evidence: Evidence) -> Iterator[tuple[str, Figure]]:
-    """Draws the median over the seeds still training, in a band from the lowest to the highest.
-
-    All the further terms that methods log share one figure.
-    """
-    bands: dict[str, list[tuple[str, pd.DataFrame]]] = {name: [] for name in CURVES}
-    for label, load in evidence.histories[:MAX_PANELS]:
-        epochs = pd.DataFrame([epoch for history in load() for epoch in history])
-        for name in (name for name in epochs.columns if name not in NOT_TERMS):
-            band = epochs.dropna(subset=name).groupby("epoch")[name].agg(["min", "median", "max"])
-            if name in CURVES and name != "terms":
-                bands[name].append((label, band))
-            elif len(bands["terms"]) < MAX_PANELS:
-                bands["terms"].append((f"{name}: {label}", band))
-    cut = (
-        [f"The first {MAX_PANELS} of {len(evidence.histories):,} trainings."]
-        if len(evidence.histories) > MAX_PANELS
-        else []
-    )
-    for name, trainings in bands.items():
-        if trainings:
-            figure, grid = small_panels(len(trainings), 5, [*analysis.figure_notes, *cut])
-            for axes, (label, band) in zip(grid, trainings, strict=True):
-                axes.fill_between(band.index, band["min"], band["max"], color=COLOURS[6], alpha=0.35, linewidth=0)
-                axes.plot(band.index, band["median"], color=COLOURS[2], marker="." if len(band) == 1 else "")
-                axes.set_title(
-                    "\n".join(textwrap.wrap(drawn(label), 28, max_lines=2, placeholder="…")), fontsize=5.5, pad=3
-                )
-                axes.tick_params(labelsize=5, length=2)
-                axes.locator_params(nbins=3)
-            figure.supxlabel("Epoch", fontsize=7)
-            figure.supylabel(name.replace("_", " ").capitalize(), fontsize=7)
-            yield name, figure
 
 
 def spectra_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from analysis.analyse import Analysis
-from analysis.figures.diagnostics import confusion_figure, curve_figures, spectra_figure
+from analysis.figures.curves import curve_figures
+from analysis.figures.diagnostics import confusion_figure, spectra_figure
 from analysis.figures.rows import differences_figure, seeds_figure
 from analysis.figures.search import budget_figure, heat_map
 from analysis.figures.strategies import strategies_figure
@@ -43,7 +44,7 @@ def figures(analysis: Analysis) -> Iterator[tuple[str, Figure | None]]:
     against, title = analysis.against_baseline, f"Difference in {analysis.measure}"
     tests = [against[at] for at in analysis.row_order if at in against]
     yield "differences", differences_figure(analysis, tests, [test.cell for test in tests], title)
-    labels = [f"{effect.cell} vs {effect.against.partition('=')[2]}" for effect in analysis.effects]
+    labels = [f"{effect.cell} vs {effect.against.split('=', 1)[-1]}" for effect in analysis.effects]
     yield "effects", differences_figure(analysis, analysis.effects, labels, title)
     if analysis.evidence:
         yield "cost", cost_figure(analysis, analysis.evidence)

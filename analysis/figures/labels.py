@@ -12,7 +12,7 @@ GRID_STEP, MARKER_RADIUS, LEADER_FROM = 2.0, 2.5, 4.0
 PADDING = np.array([2.0, 0.8])
 CROSSING_COST = 60.0
 LEADER_SAMPLES = 24
-ROUNDS = 3
+ROUNDS, NEAREST_PLACES = 3, 500
 
 
 def label_points(axes: Axes, points: Array, labels: list[str]) -> None:
@@ -64,14 +64,20 @@ def label_points(axes: Axes, points: Array, labels: list[str]) -> None:
 
 def _cheapest(places: Array, at: int, anchors: Array, halves: Array, centres: dict[int, Array]) -> Array:
     gaps = np.linalg.norm(np.maximum(np.abs(places - anchors[at]) - halves[at], 0), axis=1)
-    nearest = np.argsort(gaps, kind="stable")[:1_500]
+    nearest = np.argsort(gaps, kind="stable")[:NEAREST_PLACES]
     places, cost = places[nearest], gaps[nearest]
     leaders = _leader(anchors[at], places, halves[at])
+    reach = np.abs(places - anchors[at]).max(axis=0) + halves[at]
     for other, centre in centres.items():
+        ends = np.array([anchors[other], centre]) - anchors[at]
+        # A label and its line cannot be crossed if they lie wholly beyond one side of where this one may go.
+        if ((ends - halves[other] > reach).all(axis=0) | (ends + halves[other] < -reach).all(axis=0)).any():
+            continue
         cost += CROSSING_COST * _inside(leaders, centre, halves[other]).any(axis=0)
         theirs = _leader(anchors[other], centre, halves[other])
         cost += CROSSING_COST * _inside(theirs[:, None], places, halves[at]).any(axis=0)
-    for anchor in np.delete(anchors, at, axis=0):
+    others = np.delete(anchors, at, axis=0)
+    for anchor in others[(np.abs(others - anchors[at]) < reach + MARKER_RADIUS).all(axis=1)]:
         cost += CROSSING_COST / 4 * _inside(leaders, anchor, np.full(2, MARKER_RADIUS)).any(axis=0)
     best: Array = places[cost.argmin()]
     return best
@@ -83,6 +89,6 @@ def _leader(anchor: Array, centres: Array, half: Array) -> Array:
 
 
 def _inside(points: Array, centre: Array, half: Array) -> NDArray[np.bool_]:
-    offset = np.abs(points - centre)
-    inside: NDArray[np.bool_] = (offset[..., 0] < half[0]) & (offset[..., 1] < half[1])
+    across, up = (np.abs(points[..., axis] - centre[..., axis]) < half[axis] for axis in (0, 1))
+    inside: NDArray[np.bool_] = across & up
     return inside

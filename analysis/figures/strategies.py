@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from scipy import stats
 
 from analysis.analyse import Analysis
 from analysis.figures.labels import label_points
@@ -14,10 +15,11 @@ from analysis.figures.style import COLUMN, GREY, colour_of, drawn, new_figure
 from analysis.results.design import ADAPTATIONS, NORMALIZATIONS, PHASE, PHASES, SETTINGS, Method
 from analysis.results.scores import Arm
 from analysis.stats.families import Matcher
+from analysis.stats.ttests import ALPHA
 from analysis.wording import number
 
 MARKERS = dict(zip(ADAPTATIONS, "os^", strict=True))
-OTHER_MARKERS = "PXv*<>ph"
+OTHER_MARKERS = "PXv*<>phd8+x1234"
 MAX_LABELS = 30
 LEGEND_CHARACTERS = 70
 
@@ -50,6 +52,17 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
     markers = _markers([point.method for point in points])
     for point, (x, y) in zip(points, places, strict=True):
         colour = colour_of(point.method.normalization)
+        axes.errorbar(
+            x,
+            y,
+            _half_interval(point.y),
+            _half_interval(point.x),
+            "none",
+            ecolor=colour,
+            elinewidth=0.4,
+            alpha=0.45,
+            zorder=1,
+        )
         axes.plot(
             x,
             y,
@@ -62,7 +75,7 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
     if analysis.design.phased:
         # So that the diagonal is in view.
         axes.update_datalim(places[:, ::-1])
-    axes.margins(0.2, 0.14)
+    axes.margins(0.1, 0.08)
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim(), xlabel=titles[0], ylabel=titles[1])
     if analysis.design.phased:
         axes.axline((places[0, 0],) * 2, slope=1, color=GREY, linewidth=0.6)
@@ -72,6 +85,11 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
     daggers = [" †" if point.x.missing or point.y.missing else "" for point in points]
     label_points(axes, places[labelled], [drawn(points[at].label) + daggers[at] for at in labelled])
     return figure
+
+
+def _half_interval(arm: Arm) -> float:
+    """Returns half the width of the 95% interval of an arm's mean."""
+    return float(stats.t.ppf(1 - ALPHA / 2, arm.n - 1) * stats.sem(arm.values)) if arm.n > 1 else 0
 
 
 def _by_setting(analysis: Analysis) -> list[Point]:
@@ -121,7 +139,8 @@ def _by_domain(analysis: Analysis) -> list[Point]:
 def _markers(methods: list[Method]) -> dict[str, str]:
     """Gives each adaptation a marker: the paper's its own, and the others the next in turn."""
     names = dict.fromkeys(method.adaptation for method in methods)
-    others = zip((name for name in names if name not in MARKERS), itertools.cycle(OTHER_MARKERS))
+    numbers = (f"${number}$" for number in itertools.count(1))
+    others = zip((name for name in names if name not in MARKERS), itertools.chain(OTHER_MARKERS, numbers), strict=False)
     return {name: marker for name, marker in MARKERS.items() if name in names} | dict(others)
 
 

@@ -68,27 +68,6 @@ def panels(count: int, per_row: int, row_height: float, notes: list[str]) -> tup
     return figure, [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
 
 
-def small_panels(count: int, per_row: int, notes: list[str]) -> tuple[Figure, list[Axes]]:
-    """With fixed margins, in inches: solving a layout of dozens of panels takes longer than drawing them."""
-    columns, rows = min(count, per_row), -(-count // per_row)
-    width = PAGE if columns > 1 else COLUMN
-    top = 0.35 + 0.1 * len(textwrap.wrap(" ".join(notes), int(NOTE_CHARACTERS * width)))
-    height = top + 0.45 + rows * 0.73 + (rows - 1) * 0.42
-    figure = new_figure(width, height, notes)
-    figure.set_layout_engine(None)
-    grid = figure.add_gridspec(
-        rows,
-        columns,
-        left=0.6 / width,
-        right=1 - 0.15 / width,
-        bottom=0.45 / height,
-        top=1 - top / height,
-        wspace=0.38,
-        hspace=0.42 / 0.73,
-    )
-    return figure, [figure.add_subplot(grid[at]) for at in range(count)]
-
-
 def colour_of(normalization: str) -> str:
     return COLOURS[min([*NORMALIZATIONS, normalization].index(normalization), len(COLOURS) - 1)]
 

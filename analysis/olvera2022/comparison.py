@@ -130,13 +130,13 @@ def _claims(analysis: Analysis) -> Table:
                 "not tested"
                 if not (own and own.bold and whole)
                 else "holds"
-                if ranked[label] in own.bold
+                if ranked[label] in own.may_be_best
                 else "does not hold"
             )
             rows.append([f"{label} is among the best of its column", verdict, DASH, DASH, DASH, DASH])
     caption = (
         "A difference holds if it is significant here, in the paper's direction, after Holm's adjustment. The best "
-        "cells are the bold ones."
+        "cells are those that the main table marks."
     )
     return Table(["Claim", "In this study", "Published difference", "Difference here", "p", "Holm p"], rows, caption, 2)
 

@@ -22,7 +22,9 @@ FIGURE_FILES = {
     for name in FIGURES
     for suffix in ("png", "pdf")
 }
+RESOLVED_STUDY, DEVICE_TABLE = "resolved.yaml", "table-devices.tex"
 REPORT_FILES = (
+    *(RESOLVED_STUDY, DEVICE_TABLE),
     *("results.csv", "tests.csv", "report.html", "table.md", "table.csv", "table.tex", "search.csv", "winner.yaml"),
     *FIGURE_FILES,
 )

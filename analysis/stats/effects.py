@@ -1,5 +1,7 @@
 """The effect of each axis, from matched pairs only: collapsed cells unbalance a grid, and confound marginal means."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from analysis.results.design import Design
@@ -27,7 +29,19 @@ def axis_effects(design: Design, arms: list[Arm], sign: int = 1) -> list[Contras
                 filter(None, [f"mean of {len(pairs)} of {len(matched)} matched pairs", effect.note])
             )
             effects.append(effect)
-    return as_family(FAMILY, effects)
+    return as_family(FAMILY, [*effects, *_unmatched_methods(design, arms, matcher, sign)])
+
+
+def _unmatched_methods(design: Design, arms: list[Arm], matcher: Matcher, sign: int) -> Iterator[Contrast]:
+    """A listed method may have no cell that differs from it in the method alone. It then meets its baseline."""
+    if not design.listed or "adaptation" not in design.axes:
+        return
+    matched, baselines = {value for step in matcher.along("adaptation") for value in step}, design.baselines
+    for place, cell in enumerate(design.cells):
+        if cell.axes["adaptation"] not in matched and (baseline := baselines.get(cell.test_set, place)) != place:
+            effect = contrast(arms[place], arms[baseline], paired=True, sign=sign)
+            effect.note = "; ".join(filter(None, ["no matched pair, so against the baseline", effect.note]))
+            yield effect
 
 
 def _average(label: str, arms: list[Arm]) -> Arm:

@@ -58,6 +58,8 @@ class Contrast:
     p_splits: float | None = None
     p_splits_holm: float | None = None
     """If the cells are means over random splits, these five are the corrected test over those."""
+    declared: bool = False
+    """Whether the study set out to make this test. All such share one adjustment, and the rest are exploratory."""
     note: str = ""
 
     @property
@@ -92,8 +94,16 @@ def contrast(
 
 
 def as_family(name: str, contrasts: list[Contrast]) -> list[Contrast]:
+    for one in contrasts:
+        one.family = name
+    return adjusted_together(contrasts)
+
+
+def adjusted_together(contrasts: list[Contrast]) -> list[Contrast]:
     for one, adjusted in zip(contrasts, holm([one.p for one in contrasts]), strict=True):
-        one.family, one.family_size, one.p_holm = name, len(contrasts), float(adjusted)
+        one.family_size, one.p_holm = len(contrasts), float(adjusted)
+    for one, adjusted in zip(contrasts, holm([one.p_splits for one in contrasts]), strict=True):
+        one.p_splits_holm = None if one.p_splits is None else float(adjusted)
     with_margin = [one for one in contrasts if one.margin is not None]
     for one, adjusted in zip(with_margin, holm([one.p_equivalent for one in with_margin]), strict=True):
         one.p_equivalent_holm = float(adjusted)

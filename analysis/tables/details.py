@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,20 @@ from analysis.stats.ttests import Contrast, seed_list
 from analysis.tables.table import Table
 from analysis.wording import DASH, count, interval, mean_and_sd, number, p_value
 
+MOST_CONFUSION_ENTRIES = 50_000
 
-def tests_by_family(analysis: Analysis) -> dict[str, Table]:
-    return {
-        name: _tests_table(analysis, list(tests)) for name, tests in groupby(analysis.tests, lambda test: test.family)
-    }
+
+class FamilyTable(NamedTuple):
+    title: str
+    tests: list[Contrast]
+    table: Table
+
+
+def tests_by_family(analysis: Analysis) -> Iterator[FamilyTable]:
+    for name, grouped in groupby(analysis.tests, lambda test: test.family):
+        tests = list(grouped)
+        kind = "Declared" if tests[0].declared else "Exploratory"
+        yield FamilyTable(f"{kind}: {name}", tests, _tests_table(analysis, tests))
 
 
 def _tests_table(analysis: Analysis, tests: list[Contrast]) -> Table:
@@ -52,7 +62,8 @@ def _tests_table(analysis: Analysis, tests: list[Contrast]) -> Table:
     shown = {name: cells for name, cells in columns.items() if set(cells) != {DASH}}
     kind = "t-tests paired by seed" if analysis.results.paired else "Welch t-tests"
     caption = (
-        f"{analysis.measure.capitalize()}, by two-sided {kind}. Holm's family is {count(first.family_size, 'test')}. "
+        f"{analysis.measure.capitalize()}, by two-sided {kind}. Holm's adjustment covers "
+        f"{count(first.family_size, 'test')}{', which are all the declared ones' if first.declared else ''}. "
         "Intervals are unadjusted."
     )
     if "Holm p over splits" in shown:
@@ -110,9 +121,10 @@ def device_tables(analysis: Analysis) -> Iterator[tuple[str, Table]]:
             rows = [
                 [analysis.arms[at].label, *(mean_and_sd(own[at], digits) for own in arms)] for at in analysis.row_order
             ]
+            title = f"{metric.replace('_', ' ').capitalize()} by device"
             yield (
-                f"{metric.replace('_', ' ').capitalize()} by device",
-                Table(["Cell", *results.domains], rows, "Mean (sample standard deviation) over seeds."),
+                title,
+                Table(["Cell", *results.domains], rows, f"{title}: mean (sample standard deviation) over seeds."),
             )
 
 
@@ -134,7 +146,7 @@ def _with_device_groups(results: Results, test_set: EvaluationSet) -> Results:
 
 
 def class_tables(analysis: Analysis, evidence: Evidence) -> Iterator[tuple[str, Table]]:
-    cells = [at for at in analysis.row_order if at in analysis.counts]
+    cells = [at for at in analysis.row_order if at in analysis.counts and at in evidence.cells]
     classes = list(dict.fromkeys(name for at in cells for name in evidence.cells[at].test_set.classes))
     for title, digits, values in (
         ("Accuracy", 1, {at: np.diag(analysis.counts[at].shares()) for at in cells}),
@@ -146,6 +158,21 @@ def class_tables(analysis: Analysis, evidence: Evidence) -> Iterator[tuple[str, 
             rows.append([analysis.arms[at].label, *(number(own.get(name), digits) for name in classes)])
         if rows:
             yield f"{title} by class", Table(["Cell", *classes], rows, f"On {analysis.domain} clips; mean over seeds.")
+
+
+def confusion_tables(analysis: Analysis, evidence: Evidence) -> Iterator[tuple[str, Table]]:
+    entries = 0
+    for at in (at for at in analysis.row_order if at in analysis.counts and at in evidence.cells):
+        classes = evidence.cells[at].test_set.classes
+        if (entries := entries + len(classes) ** 2) > MOST_CONFUSION_ENTRIES:
+            return
+        shares = analysis.counts[at].shares().tolist()
+        rows = [[name, *(number(share, 0) for share in row)] for name, row in zip(classes, shares, strict=True)]
+        caption = "Each row gives, in percent, what the clips of a class were taken for."
+        yield (
+            analysis.arms[at].label,
+            Table(["True class", *classes], rows, caption, bold={(n, n + 1) for n in range(len(rows))}),
+        )
 
 
 def size_table(analysis: Analysis, evidence: Evidence) -> Table | None:

@@ -1,7 +1,7 @@
 """The main table: each paper's layout for its methods, and one row per cell for anything else."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from analysis.analyse import ONLY_COLUMN, Analysis, Column
 from analysis.findings import difference
@@ -19,12 +19,13 @@ from analysis.results.design import (
 )
 from analysis.results.scores import Arm
 from analysis.results.search import WINNER
-from analysis.stats.best import MAX_CELLS
+from analysis.stats.best import MAX_CELLS, BestSet
 from analysis.stats.families import Matcher
 from analysis.tables.table import Table
 from analysis.wording import DASH, count, mean_and_sd, percent
 
 PHASE_TITLES = dict(zip(EVERY_PHASE, ("1-acc", "Control", "2-acc"), strict=True))
+NO_MARKS = BestSet()
 INCOMPLETE, DIVERGED = "†", "‡"
 
 
@@ -35,7 +36,8 @@ def main_table(analysis: Analysis) -> Table:
     headings, rows_of = _layout(analysis)
     names = list(dict.fromkeys(name for at in analysis.row_order for name in rows_of[at]))
     place = {name: row for row, name in enumerate(names)}
-    header, rows, bold = list(headings), [list(name) for name in names], set()
+    header, rows = list(headings), [list(name) for name in names]
+    bold, italic = set[tuple[int, int]](), set[tuple[int, int]]()
     cells_of = defaultdict(list)
     for at, positions in rows_of.items():
         for name in positions:
@@ -46,15 +48,15 @@ def main_table(analysis: Analysis) -> Table:
             row += _tuning(joined_tuning([analysis.design.cells[at] for at in cells_of[position]]))
     labels = len(header)
 
-    def add_column(title: str, column: Column, entries: Mapping[int, str], in_bold: Collection[int] = ()) -> None:
+    def add_column(title: str, column: Column, entries: Mapping[int, str], best: BestSet = NO_MARKS) -> None:
         group = [] if column.group == ONLY_COLUMN else [column.group]
         header.append(", ".join([title, *group, *filter(None, [column.test_set])]))
         for row in rows:
             row.append(DASH)
         for at, position in [(cell, place[name]) for cell in column.cells for name in rows_of[cell]]:
             rows[position][-1] = entries[at]
-            if at in in_bold:
-                bold.add((position, len(header) - 1))
+            if at in best.may_be_best:
+                (bold if at in best.bold else italic).add((position, len(header) - 1))
 
     for column_name, column in analysis.columns.items():
         for domain in domains:
@@ -62,8 +64,8 @@ def main_table(analysis: Analysis) -> Table:
             entries = {
                 at: _entry(arms[domain][at], bool(results.failed.get(at)), analysis.digits) for at in column.cells
             }
-            in_bold = analysis.best[column_name].bold if domain == analysis.domain else ()
-            add_column(PHASE_TITLES.get(column.group, title), column, entries, in_bold)
+            best = analysis.best[column_name] if domain == analysis.domain else NO_MARKS
+            add_column(PHASE_TITLES.get(column.group, title), column, entries, best)
         if analysis.gap_closed.keys() & column.cells:
             add_column("Gap closed", column, {at: percent(analysis.gap_closed.get(at)) for at in column.cells})
     if domains[0] == POOLS[0] and analysis.evidence:
@@ -71,7 +73,7 @@ def main_table(analysis: Analysis) -> Table:
         evidence = {place[rows_of[at][0]]: cell for at, cell in analysis.evidence.cells.items()}
         for position, row in enumerate(rows):
             row += evidence[position].cost_texts if position in evidence else [DASH] * 3
-    return Table(header, rows, _caption(analysis, bool(bold)), labels, bold)
+    return Table(header, rows, _caption(analysis, bool(bold)), labels, bold, italic)
 
 
 def _tuning(tuned: Tuned | None) -> list[str]:
@@ -97,6 +99,7 @@ def _layout(analysis: Analysis) -> tuple[list[str], dict[int, list[tuple[str, ..
     elif design.listed:
         words["Method"], extras = [cell.plain_label for cell in cells], []
     elif methods := [cell.method for cell in cells if cell.method]:
+        words["Strategy"] = [method.strategy for method in methods]
         for heading, phase in (("Pretraining", "pretrain"), ("Adaptation", "adapt"), ("Inference", "normalization")):
             words[heading] = [DASH if (name := getattr(method, phase)) == "none" else name for method in methods]
     elif all(cell.name for cell in cells):
@@ -136,26 +139,19 @@ def _caption(analysis: Analysis, any_bold: bool) -> str:
     sentences = [
         f"{metric.replace('_', ' ').capitalize()}{unit}: mean (sample standard deviation) over n = {n} {noun}."
     ]
-    if any_bold:
-        test = "t-tests paired by seed" if results.paired else "Welch t-tests"
-        pairs = [str(best.contrasts[0].family_size) for best in analysis.best.values() if best.contrasts]
-        family = (
-            f"Holm-adjusted over all pairs of the column ({' and '.join(pairs)} test{'' if pairs == ['1'] else 's'})"
-        )
+    test = "t-tests paired by seed" if results.paired else "Welch t-tests"
+    if any_bold and analysis.options.bold == "uncorrected":
         sentences.append(
-            f"Bold: the best {analysis.measure} of a column and every cell not significantly worse, by "
-            f"two-sided {test} "
-            f"at 0.05, {family if analysis.options.bold == 'holm' else 'each against the best and uncorrected'}. "
-            "Bold does not mean equivalent."
+            f"Bold: the best {analysis.measure} of a column, and every cell not significantly worse, by uncorrected "
+            f"two-sided {test} at 0.05. Bold does not mean equivalent."
         )
-        if 2 * sum(len(best.bold) for best in analysis.best.values()) > len(analysis.arms) > 2:
-            sentences.append(
-                "Here most cells are bold: the seeds are too few, or the cells too close, to separate them."
-            )
+    elif any_bold:
+        sentences.append(
+            f"Bold: the best {analysis.measure} of a column. Italic: may be the best, since none of the column's other "
+            f"k − 1 cells beats it in one-sided {test} at 0.05/(k − 1). That does not mean equivalent."
+        )
     elif all(len(column.cells) > MAX_CELLS for column in analysis.columns.values()):
-        sentences.append(f"Nothing is bold: the rule is applied to columns of up to {count(MAX_CELLS, 'cell')}.")
-    else:
-        sentences.append("Nothing is bold, since no two complete cells of a column could be tested.")
+        sentences.append(f"Nothing is marked: the rule is applied to columns of up to {count(MAX_CELLS, 'cell')}.")
     if any(column.group == LABELLED_ONLY for column in analysis.columns.values()):
         sentences.append("The control trains for the second phase's epochs on the labelled clips alone.")
     if len(analysis.design.test_sets) > 1:
@@ -166,13 +162,11 @@ def _caption(analysis: Analysis, any_bold: bool) -> str:
         by = f" by {analysis.searches[0].measure}" if analysis.searches else ""
         sentences.append(f"Budget: the candidates among which a cell's settings were chosen{by}, on other seeds.")
     for mark in analysis.cannot_lead:
-        sentences.append(
-            "Oracle cells are never bold." if mark == ORACLE else "Cells beyond the limits are never bold."
-        )
+        sentences.append("Oracle cells get no mark." if mark == ORACLE else "Cells beyond the limits get no mark.")
     for final in analysis.families.get(WINNER, {}).values():
         sentences.append(f"The winner against the reference, on fresh seeds: {difference(final, analysis.digits)}.")
     if any(arm.missing for arm in analysis.arms):
-        sentences.append(f"{INCOMPLETE} Incomplete: seeds failed or have not run, and the cell cannot be bold.")
+        sentences.append(f"{INCOMPLETE} Incomplete: seeds failed or have not run, and the cell gets no mark.")
     if any(arm.diverged for arm in analysis.arms):
         sentences.append(
             f"{DIVERGED} This many seeds diverged. They count, at chance level if they left no usable weights."

@@ -36,6 +36,7 @@ class Source:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         self.role, self._progress, self._official = role, progress, None
+        self.path = path.absolute()
         self.root = (path if path.is_dir() else path.parent).resolve()
         self._recordings: list[Recording] = []
         self.lengths: dict[str, float] = {}

@@ -81,7 +81,7 @@ def compare(
         baseline: The label of the cell that all others are tested against.
         unpaired: Whether the runs are unrelated, which calls for Welch's test.
         lower_is_better: Whether the score is an error or a loss.
-        uncorrected: Whether bold cells are chosen without Holm's adjustment.
+        uncorrected: Whether every cell that a plain test cannot tell from the best is bold, as in the paper.
         margin: If it is given, equivalence within this many points is tested too.
         gain: If it is given, the seeds that would detect this gain are counted.
     """

@@ -26,7 +26,7 @@ Domain = Annotated[str | None, Option(help="The test domain: source, target or a
 Baseline = Annotated[str | None, Option(metavar="CELL", help="The cell that all others are tested against.")]
 Unpaired = Annotated[bool, Option("--unpaired", help="The runs are unrelated: use Welch's test.")]
 Lower = Annotated[bool, Option("--lower-is-better", help="The score is an error or a loss.")]
-Uncorrected = Annotated[bool, Option("--uncorrected", help="Choose bold cells as the paper does, without Holm.")]
+Uncorrected = Annotated[bool, Option("--uncorrected", help="Choose bold cells as the paper does.")]
 Margin = Annotated[float | None, Option(help="Also test equivalence within this many points.")]
 Gain = Annotated[float | None, Option(help="Give the seeds needed to detect this gain.")]
 Device = Annotated[str | None, Option(help="The recorder, if the model knows it.")]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.analyse import Analysis, Options
-from analysis.report.filenames import FIGURE_FILES
+from analysis.report.filenames import DEVICE_TABLE, FIGURE_FILES, RESOLVED_STUDY
 from analysis.report.outputs import render_outputs, results_csv
 from analysis.results.averaging import Averaged, average, axes_beyond
 from analysis.results.design import Cell, Design
@@ -99,7 +99,7 @@ def analyse(sources: Sequence[Source], request: Request) -> Analysis:
     options = Options(
         domain=request.domain and request.domain.casefold(),
         metric=request.value and column_name(request.value),
-        bold="uncorrected" if request.uncorrected else "holm",
+        bold="uncorrected" if request.uncorrected else "best",
         margin=request.margin,
         gain=request.gain,
         lower_is_better=request.lower_is_better,
@@ -208,11 +208,15 @@ def _with_baseline(results: Results, label: str) -> Results:
 
 def _write(analysis: Analysis, path: Path, collection: Collection | None, display: Display) -> Reported:
     folder, files = OutputFolder(path, display.say, is_study=StudyRecord.load(path) is not None), []
+    scores = {}
     if collection:
-        scores = {"results.csv": results_csv(analysis), **dict(label_files(collection))}
+        scores = {"results.csv": results_csv(analysis)}
         scores |= {"winner.yaml": search.winning_study} if (search := collection.record.search) else {}
+        scores |= {RESOLVED_STUDY: origin.study} if (origin := collection.record.origin) else {}
         # The scores go first, so that they are there even if drawing is interrupted.
-        files = folder.write(scores, outdated=filter(LABEL_FILE.fullmatch, folder.outputs()))
-    outputs = render_outputs(analysis)
+        files = folder.write(
+            scores | dict(label_files(collection)), outdated=filter(LABEL_FILE.fullmatch, folder.outputs())
+        )
+    outputs = render_outputs(analysis, scores)
     # A figure that an earlier report left would pass for part of this one.
-    return Reported(outputs.table, path, files + folder.write(outputs.contents, outdated=FIGURE_FILES))
+    return Reported(outputs.table, path, files + folder.write(outputs.contents, outdated=[*FIGURE_FILES, DEVICE_TABLE]))

@@ -1,14 +1,18 @@
 """The main job: run what the store lacks, then report."""
 
+import os
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from analysis.report.filenames import RESOLVED_STUDY
 from analysis.tables.table import Table
 from asc.disk import require_disk
 from asc.settings import Precision
+from sweeps.config.resolving import resolved_yaml
 from sweeps.config.study import Study
 from sweeps.data.dataset import Dataset
 from sweeps.data.datasets import Corpora, Datasets
@@ -23,7 +27,7 @@ from sweeps.preflight.data import check_datasets
 from sweeps.preflight.dry_run import dry_run
 from sweeps.progress import Display, ShowStages, Snapshot, summarise
 from sweeps.records.journal import JOURNAL_FILE, Journal
-from sweeps.records.study import StudyRecord, recorded_precision, require_own_folder
+from sweeps.records.study import Origin, StudyRecord, recorded_precision, require_own_folder
 from sweeps.results.report_cache import ReportCache
 from sweeps.search.searching import Searching, every_template
 from sweeps.tracking.database import require_own_database, tracked_state
@@ -102,6 +106,20 @@ def checked_datasets(study: Study, corpora: Corpora, workspace: Workspace, displ
     return datasets
 
 
+def _origin(datasets: Datasets, precision: Precision) -> Origin:
+    study, corpora = datasets.study, datasets.corpora
+    data, pretraining = (
+        str(path.absolute()) if path and not corpora.generated else None for path in (corpora.data, corpora.pretraining)
+    )
+    options = {"--data": data, "--pretrain-data": pretraining, "--out": str(datasets.workspace.root)}
+    words = ["scenesweep", "run", RESOLVED_STUDY, *(word for pair in options.items() for word in pair if pair[1])]
+    command = shlex.join(map(str, words))
+    if folders := study.user_files.import_folders:
+        command = f"PYTHONPATH={shlex.quote(os.pathsep.join(sorted(map(str, folders))))} {command}"
+    text = resolved_yaml(study, precision, generates_audio=bool(corpora.generated))
+    return Origin(study=text, command=command)
+
+
 def _preloading(show: ShowStages) -> ShowStages:
     """Loads the report's libraries once Tune has asked for its workers, since the driver then only waits for them."""
     due = time.monotonic() + PRELOAD_SECONDS
@@ -164,7 +182,8 @@ class Run:
             f"{study.name}: {len(graph.chains)} cells × {len(study.seeds)} seeds, {trainings} trainings to run."
         )
         record = StudyRecord.of(graph, keys_of, precision, generated, journal)
-        record.data_warnings = self.datasets.warnings
+        record.data_warnings, record.origin = self.datasets.warnings, _origin(self.datasets, precision)
+        record.corpora = self.datasets.places
         self.record = record.save(self.folder, self.display.say)
         self._warn_of_reuse(self.record)
         if journal is None and Journal.load(self.folder):
@@ -179,6 +198,7 @@ class Run:
         announced = None
 
         def publish() -> None:
+            journal.corpora = self.datasets.places
             journal.save(self.folder)
             self.backlog.labels |= journal.labels
             self.writer.show(None, journal)

@@ -23,6 +23,8 @@ class Idle(NamedTuple):
     """The name under which the study gives it. That is `cells` for a listed cell and for its settings."""
     subject: str
     reason: str
+    within: tuple[int, str | None] | None = None
+    """If it is part of a listed cell, this is that cell's place and the setting. None stands for the whole cell."""
 
 
 @dataclass
@@ -39,8 +41,10 @@ class Case:
         return self._fingerprint
 
 
-def idle_settings(reader: CellReader, names: Iterable[str], cases: Sequence[Case], cell: str = "") -> Iterator[Idle]:
-    """Yields those of the settings that have no effect on any of these cases. `cell` names the listed cell, if any."""
+def idle_settings(
+    reader: CellReader, names: Iterable[str], cases: Sequence[Case], cell: str = "", place: int = 0
+) -> Iterator[Idle]:
+    """Yields the settings that have no effect on any of these cases. `cell` names any listed cell, at `place`."""
     for name in (name for name in names if name in reader.vocabulary):
         reasons = []
         for case in cases:
@@ -48,7 +52,9 @@ def idle_settings(reader: CellReader, names: Iterable[str], cases: Sequence[Case
                 break
             reasons.append(reason)
         else:
-            yield Idle("cells", f"{name} in {cell}", reasons[0]) if cell else Idle(name, name, reasons[0])
+            yield (
+                Idle("cells", f"{name} in {cell}", reasons[0], (place, name)) if cell else Idle(name, name, reasons[0])
+            )
 
 
 def idle_axes(reader: CellReader, axes: dict[str, list[Any]], entries: Sequence[Sequence[Case]]) -> Iterator[Idle]:
@@ -66,7 +72,7 @@ def repeated_cells(labels: Sequence[str], entries: Sequence[Sequence[Case]]) -> 
     first_with: dict[tuple[str, ...], int] = {}
     for number, entry in enumerate(entries):
         if (first := first_with.setdefault(tuple(case.fingerprint for case in entry), number)) != number:
-            yield Idle("cells", labels[number], f"it has the same stages as {labels[first]}")
+            yield Idle("cells", labels[number], f"it has the same stages as {labels[first]}", (number, None))
 
 
 def refuse(idle: Sequence[Idle]) -> None:

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from sweeps.config.combination import Combination
 from sweeps.config.effects import Case, Idle, idle_axes, idle_settings, refuse, repeated_cells
 from sweeps.config.header import Header
 from sweeps.config.python_values import Overrides, Seeds, override_texts, plain
+from sweeps.config.resolving import resolved_settings
 from sweeps.config.search_space import Search
 from sweeps.config.splits import split_axes
 from sweeps.config.study import Study
@@ -52,6 +54,7 @@ def load_study(
     """Reads a study, and refuses whatever cannot run or has no effect. Only `splits.leave_out` needs `data`."""
     given, overrides = read_study_text(study), override_texts(overrides)
     loaded, idle = _read_study(given, plain(seeds), overrides, UserFiles(given.folder, store), data)
+    loaded = replace(loaded, resolved=resolved_settings(read_settings(given, overrides), loaded, idle))
     if idle and overrides:
         # An override may narrow a study, and so leave parts of its file without a use.
         overridden = {name.removeprefix("grid.") for name in apply_overrides({}, overrides)}
@@ -261,8 +264,8 @@ def _idle_parts(
             yield Idle(name, name, "search.space has a range for it")
     yield from idle_axes(reader, axes, cases)
     labels = [f"the cell {entry.get('name', number)}" for number, entry in enumerate(entries, 1)]
-    for label, entry, entry_cases in zip(labels, entries, cases, strict=False):
-        yield from idle_settings(reader, _listed_axes([entry]), entry_cases, label)
+    for place, (label, entry, entry_cases) in enumerate(zip(labels, entries, cases, strict=False)):
+        yield from idle_settings(reader, _listed_axes([entry]), entry_cases, label, place)
     if len(entries) > 1:
         yield from repeated_cells(labels, cases)
 

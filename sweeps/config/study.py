@@ -1,6 +1,7 @@
 """A study whose file has been read and checked."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from analysis.results.design import Comparison
 from sweeps.config.combination import Combination
@@ -26,6 +27,8 @@ class Study:
     search: Tuning | None = None
     averaged: tuple[str, ...] = ()
     """The axes over which the report averages."""
+    resolved: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Its settings by dotted name, as a file that needs no overrides would give them."""
 
     @property
     def name(self) -> str:

@@ -85,6 +85,8 @@ class UserFiles:
         self._option_files: dict[str, Path] = {}
         self.paths: dict[str, Path] = {}
         """Where each file was found, by the text that names it."""
+        self.import_folders: set[Path] = set()
+        """The folders from which the user's modules are imported."""
         self.known = KnownFiles()
         self.code_key, self.key_of, self.option = cache(self._code_key), cache(self._key_of), cache(self._option)
 
@@ -131,6 +133,7 @@ class UserFiles:
     def _code_key(self, reference: str) -> str:
         """Returns the key of the source that a `module:Class` consists of."""
         paths = find_sources(reference, self._folders)
+        self.import_folders |= {path.parents[name.count("/")] for name, path in paths.items()}
         current = read_sources(paths)
         sources = self._stored_equivalent(current)
         originals = {name: Original(str(paths[name]), text) for name, text in current.items() if isinstance(text, str)}

@@ -97,6 +97,11 @@ class Datasets:
     def keys_of(self, request: DataRequest) -> DataKeys:
         return self.get(request).keys
 
+    @property
+    def places(self) -> dict[str, str]:
+        """The folder or the manifest of each dataset so far, by the dataset's key."""
+        return {dataset.keys.dataset: str(dataset.source.path) for dataset in self.made.values()}
+
     def prepare(self, templates: Iterable[Template]) -> None:
         for dataset in dict.fromkeys(self.get(template.request) for template in templates):
             described = describe_split(dataset.split, dataset.request.role)

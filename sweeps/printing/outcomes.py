@@ -137,12 +137,12 @@ def show_comparison(analysis: "Analysis") -> None:
     from analysis.tables.main import main_table
 
     show_table(main_table(analysis))
-    for name, table in tests_by_family(analysis).items():
-        print(f"Family: {name}\n")
-        show_table(table)
+    for family in tests_by_family(analysis):
+        print(f"{family.title}\n")
+        show_table(family.table)
     if seeds := seeds_table(analysis):
         show_table(seeds)
-    print(*findings(analysis), sep="\n")
+    print(*(finding.text for finding in findings(analysis)), sep="\n")
 
 
 def show_diagnosis(diagnosis: "Diagnosis") -> None:

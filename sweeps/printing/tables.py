@@ -49,8 +49,9 @@ def _drawn(table: Table, columns: list[int]) -> DrawnTable:
             drawn.add_column(heading, overflow="fold")
         else:
             drawn.add_column(heading, justify="right", no_wrap=True)
+    styles = dict.fromkeys(table.italic, "italic") | dict.fromkeys(table.bold, "bold")
     for row, cells in enumerate(table.rows):
-        drawn.add_row(*(Text(cells[column], "bold" if (row, column) in table.bold else "") for column in columns))
+        drawn.add_row(*(Text(cells[column], styles.get((row, column), "")) for column in columns))
     return drawn
 
 

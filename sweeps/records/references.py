@@ -28,7 +28,9 @@ class StageKeys(BaseModel):
         spec = template.spec
         columns = spec.blueprint.network.plugin.derived_columns(spec.features)
         epochs = spec.epochs if spec.schedule else None
-        return StageKeys(kind=spec.kind, label=label, keys=keys, derived_columns=columns, epochs=epochs)
+        return StageKeys(
+            kind=spec.kind, label=label + template.label_suffix, keys=keys, derived_columns=columns, epochs=epochs
+        )
 
 
 class StoreReferences(BaseModel):
@@ -39,6 +41,8 @@ class StoreReferences(BaseModel):
     data: dict[str, DataKeys] = {}
     auto_precision: Precision
     generated_corpus: str | None
+    corpora: dict[str, str] = {}
+    """Where the audio of each dataset lies, by the dataset's key."""
     code: list[str] = []
     imported: list[str] = []
     """The generated corpus, the code and the imported files are given by their keys in the store."""
@@ -62,6 +66,9 @@ class StoreReferences(BaseModel):
     @property
     def synthetic(self) -> bool:
         return self.generated_corpus is not None
+
+    def corpus_of(self, dataset: str) -> str:
+        return "generated audio" if self.synthetic else self.corpora.get(dataset, "a corpus")
 
     @property
     def keys(self) -> Iterator[str]:

@@ -28,6 +28,15 @@ class CellRecord(BaseModel):
     """Its entries in `stages`, from its first training to its evaluation."""
 
 
+class Origin(BaseModel):
+    """What a study was run from."""
+
+    study: str
+    """The study as YAML, with its overrides."""
+    command: str
+    """The command that runs that file, from the folder that it lies in."""
+
+
 class StudyRecord(StoreReferences):
     file_name: ClassVar[str] = RECORD_FILE
 
@@ -36,6 +45,7 @@ class StudyRecord(StoreReferences):
     cells: list[CellRecord]
     search: Journal | None = None
     """The finished searches that chose its cells."""
+    origin: Origin | None = None
     data_warnings: list[str] = Field(default_factory=list)
 
     @staticmethod

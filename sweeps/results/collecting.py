@@ -1,8 +1,7 @@
 """Gathers a study's results and evidence from the store, for the analysis."""
 
 import re
-from collections import Counter, defaultdict
-from datetime import UTC, datetime, timedelta
+from collections import defaultdict
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -17,6 +16,7 @@ from asc.digest import digest
 from sweeps.config.validation import flat_settings
 from sweeps.records.references import StoreReferences
 from sweeps.records.study import StudyRecord
+from sweeps.results.provenance import provenance
 from trainables.failures import error_counts
 from trainables.specs import TRAININGS
 from trainables.store.folders import PREDICTIONS, StageRecord, Store, read_history
@@ -51,7 +51,7 @@ class Collection:
         ]
 
     @cached_property
-    def _settings(self) -> dict[str, str]:
+    def settings(self) -> dict[str, str]:
         """Each setting of the study, with the values that it has in the cells that use it."""
         values: dict[str, dict[str, None]] = defaultdict(dict)
         for cell in self.record.cells:
@@ -105,7 +105,7 @@ class Collection:
             if stage := next(iter(stages.values()), None):
                 cells[at] = CellEvidence(
                     test_set=self.test_set(cell.dataset),
-                    settings=self._settings | flat_settings(cell.config),
+                    settings=self.settings | flat_settings(cell.config),
                     probabilities=partial(self._probabilities, stages),
                     spectra=load_file(self.store.stage(stage.key) / PREDICTIONS)["spectra"],
                     parameters=stage.results["parameters"],
@@ -120,7 +120,7 @@ class Collection:
             cells,
             list(histories),
             error_counts(self.failures),
-            self._provenance(),
+            provenance(self.record, self.store, self.stages, self.settings),
             self.record.search.results if self.record.search else [],
         )
 
@@ -178,55 +178,3 @@ class Collection:
         """Counts the labelled side's test clips for each of its training clips."""
         training, test = self.indices(dataset)
         return len(test.rows.get(training.source, test.labels)) / len(training.source_labels)
-
-    def _provenance(self) -> dict[str, str]:
-        record, stages = self.record, self.stages.values()
-        provenance = {
-            "Study": (
-                f"{record.design.name}, revision {record.revision}: {len(record.cells)} cells × "
-                f"{len(record.design.seeds)} seeds"
-            ),
-            "Grid": "; ".join(
-                f"{axis}: "
-                f"{', '.join(dict.fromkeys(alias[axis] for cell in record.design.cells for alias in cell.aliases))}"
-                for axis in record.design.axes
-            ),
-            "Settings": "; ".join(
-                f"{name}={value}" for name, value in self._settings.items() if name not in record.design.axes
-            ),
-            "Data fingerprint": ", ".join(dict.fromkeys(cell.dataset for cell in record.cells)),
-            "Training clips": " or ".join(
-                dict.fromkeys(
-                    ", ".join(f"{name}: {len(rows):,}" for name, rows in self.indices(cell.dataset)[0].rows.items())
-                    for cell in record.cells
-                )
-            ),
-            "Test clips": " or ".join(
-                dict.fromkeys(
-                    ", ".join(f"{name}: {len(rows):,}" for name, rows in self.indices(cell.dataset)[1].rows.items())
-                    for cell in record.cells
-                )
-            ),
-        }
-        if stages:
-            versions, seconds = defaultdict(set), defaultdict[str, float](float)
-            for stage in stages:
-                seconds[stage.hardware] += stage.seconds
-                for library, version in stage.versions.items():
-                    versions[library].add(version)
-            ways = Counter(stage.results.get("acceleration") for stage in stages)
-            ended = datetime.fromtimestamp(max(stage.ended for stage in stages), UTC)
-            provenance |= {
-                "Training precision": ", ".join(
-                    sorted({stage.settings["precision"] for stage in stages if "precision" in stage.settings})
-                ),
-                "Trainings": ", ".join(f"{count:,} {way}" for way, count in ways.items() if way),
-                "Versions": ", ".join(
-                    f"{library} {' and '.join(sorted(found))}" for library, found in versions.items()
-                ),
-                "Compute (worker time)": "; ".join(
-                    f"{timedelta(seconds=round(total))} on {hardware}" for hardware, total in seconds.items()
-                ),
-                "Last stage ended": f"{ended:%Y-%m-%d %H:%M} UTC",
-            }
-        return {name: text for name, text in provenance.items() if text}

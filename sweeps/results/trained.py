@@ -14,7 +14,7 @@ from asc.features.moments import summarise
 from sweeps.records.study import StudyRecord
 from sweeps.workspace import Workspace
 from trainables.specs import EvaluateSpec
-from trainables.store.folders import WEIGHTS, Store, read_history
+from trainables.store.folders import WEIGHTS, Store, kept_epoch, read_history
 from trainables.store.indices import EvaluationIndex, TrainingIndex
 
 if TYPE_CHECKING:
@@ -143,8 +143,7 @@ def _validation_accuracy(store: Store, key: str) -> float | None:
     """Returns the validation score of the weights that a training kept."""
     record = store.record(key)
     name = "validation_macro_accuracy" if record.kind == "finetune" else "validation_accuracy"
-    curve = [epoch[name] for epoch in read_history(store.stage(key)) if name in epoch]
-    if not curve:
-        # AdaBN leaves the source's accuracy as it was.
-        return _validation_accuracy(store, record.parent) if record.parent else None
-    return max(curve) if record.settings[record.kind].get("keep") == "best" else curve[-1]
+    if name in (kept := kept_epoch(record, read_history(store.stage(key)))):
+        return kept[name]
+    # AdaBN leaves the source's accuracy as it was.
+    return _validation_accuracy(store, record.parent) if record.parent else None

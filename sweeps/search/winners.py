@@ -6,9 +6,9 @@ from typing import Any
 
 from analysis.results.design import PHASE, Comparison, Tuned
 from analysis.results.search import WINNER
-from asc.usercode import map_texts
 from sweeps.config.combination import Combination
 from sweeps.config.effects import Case, idle_settings
+from sweeps.config.resolving import with_full_paths, written_seeds
 from sweeps.config.study import Study
 from sweeps.config.studyfile import as_yaml
 from sweeps.recipes.base import Context
@@ -77,13 +77,12 @@ def winning_study(study: Study, searches: Searches) -> str:
         shown = [f"{axis}={value}" for axis, value in combination.axes.items() if axis not in combination.hidden]
         name = ", ".join([*filter(None, [combination.name]), *shown]) or f"Cell {place + 1}"
         cells.setdefault(combination.config.fingerprint, {"name": name} | used)
-    listed = map_texts(list(cells.values()), lambda text: str(study.user_files.paths.get(text, text)))
+    listed = with_full_paths(list(cells.values()), study)
     shared = {name: value for name, value in listed[0].items() if all(cell.get(name, ...) == value for cell in listed)}
     shared.pop("name", None)
     own = [{name: value for name, value in cell.items() if name not in shared} for cell in listed]
 
-    seeds = study.seeds
-    head = {"name": f"{study.name[:90]}-winner", "seeds": len(seeds) if seeds == list(range(len(seeds))) else seeds}
+    head = {"name": f"{study.name[:90]}-winner", "seeds": written_seeds(study.seeds)}
     of_the_grid = ("name", "splits", "average", "baseline", "comparisons")
     header = {name: value for name, value in study.search.header.items() if name.split(".")[0] not in of_the_grid}
     best = results.best()

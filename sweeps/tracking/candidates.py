@@ -1,10 +1,9 @@
 """One MLflow run per candidate of a search, beside those of its trainings."""
 
-import time
 from collections.abc import Sequence
 
 from sweeps.records.journal import Journal, SearchLog
-from sweeps.tracking.client import Experiment, Point
+from sweeps.tracking.client import Experiment
 from sweeps.tracking.trainings import TrainingRuns
 from trainables.store.folders import Store
 
@@ -28,24 +27,21 @@ class SearchMirror:
     def _log_candidates(self, search: SearchLog) -> None:
         objective, cell = search.results.objective, search.results.cell
         tags = {"level": "candidate", **self._tags([search])} | ({"cell": cell} if cell else {})
+        best = search.results.best()
         for one in search.results.candidates:
             lead = f"candidate {one.number}" + (f" of {cell}" if cell else "")
             name = ", ".join([lead, *(f"{key}={value}" for key, value in one.values.items())])
             run = self.experiment.open(f"candidate {search.identity} {one.number}", name, tags)
             if run.status != "FINISHED" or run.metrics.get("seeds", 0) < len(one.scores):
-                scores = {
-                    f"{objective}_mean": one.mean,
-                    f"{objective}_sd": one.sd,
-                    "candidate": one.number,
-                    "seeds": len(one.scores),
-                }
-                points = [
-                    Point(key, value, time.time(), len(one.scores))
-                    for key, value in scores.items()
-                    if value is not None
-                ]
-                self.experiment.log(run, points, one.derived_columns | one.values)
+                scores = {"validation_score": one.mean, f"{objective}_mean": one.mean, f"{objective}_sd": one.sd}
+                scores |= {"candidate": one.number, "seeds": len(one.scores)}
+                self.experiment.replace_metrics(
+                    run, {name: value for name, value in scores.items() if value is not None}
+                )
+                self.experiment.log(run, (), one.derived_columns | one.values)
                 self.experiment.set_status(run, "FINISHED")
+            if search.results.finished:
+                self.experiment.tag(run, {"winner": str(one is best).lower()})
 
     def finish(self) -> None:
         self.catch_up()

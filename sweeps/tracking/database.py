@@ -72,12 +72,14 @@ def follow_move(workspace: Workspace) -> None:
                 )
 
 
-def latest_experiment(workspace: Workspace) -> int | None:
-    with closing(sqlite3.connect(workspace.tracking_database, timeout=30)) as database:
-        found = database.execute(
-            "SELECT experiment_id FROM runs WHERE lifecycle_stage = 'active' ORDER BY start_time DESC"
-        ).fetchone()
-    return int(found[0]) if found else None
+def experiments_by_recency(path: Path) -> list[int]:
+    """Lists the experiments that have runs. The first is the one that was last worked on."""
+    query = (
+        "SELECT experiment_id FROM runs WHERE lifecycle_stage = 'active' GROUP BY experiment_id "
+        "ORDER BY max(start_time) DESC"
+    )
+    with closing(sqlite3.connect(path, timeout=30)) as database:
+        return [int(number) for (number,) in database.execute(query)]
 
 
 def tracked_state(workspace: Workspace, study: str) -> str | None:

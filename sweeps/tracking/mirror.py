@@ -2,19 +2,18 @@
 
 import re
 import statistics
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from analysis.results.design import METHOD_VALUES
 from asc.data.splits.protocol import POOLED_DOMAINS
 from asc.data.splits.supervised import ALL, POOLS
 from asc.digest import digest
 from sweeps.ownership import LABEL_FOLDERS
 from sweeps.records.study import StudyRecord
-from sweeps.tracking.client import Experiment, Point, Run
-from sweeps.tracking.trainings import TrainingRuns
+from sweeps.tracking.client import NOTE_TAG, Experiment, Point, Run
+from sweeps.tracking.links import StudyLinks
+from sweeps.tracking.trainings import TrainingRuns, origin_tags
 from sweeps.workspace import Workspace
 from trainables.store.folders import StageRecord
 
@@ -26,8 +25,10 @@ class Mirror:
         self.experiment, self.record, self.store = experiment, record, workspace.store
         self.folder = workspace.study(record.design.name)
         self.revision = digest(record.identity, record.revision)
-        self.tags = {"revision": str(record.revision), "audio": "synthetic" if record.synthetic else "corpus"}
-        self.trainings = TrainingRuns(experiment, record, record.design.seeds, self.tags, self.store)
+        self.links, number = StudyLinks(record, self.folder), record.revision
+        self.tags = {"revision": str(number), f"in_revision_{number}": "true"}
+        self.tags["audio"] = "synthetic" if record.synthetic else "corpus"
+        self.trainings = TrainingRuns(experiment, record, record.design.seeds, self.tags, self.store, self.links)
         self.open_cells = {
             cell: {
                 seed: keys
@@ -60,7 +61,15 @@ class Mirror:
                 self._close_cell(cell, "FAILED" if failed else "KILLED")
 
     def attach(self, outputs: Iterable[Path]) -> None:
+        design = self.record.design
+        size = f"{len(design.cells):,} cells × {len(design.seeds):,} seeds of revision {self.record.revision}"
+        note = f"The tables, tests and figures of {size}. Open `report.html` under Artifacts."
         run = self.experiment.open(f"summary {self.revision}", "Summary", {"level": "summary", **self.tags})
+        self.experiment.tag(run, {NOTE_TAG: note})
+        self.experiment.describe(
+            f"{self.experiment.link(run, 'Summary')} has the report of {size}. Each run of the level `cell` leads to "
+            "its seeds, their curves and their models."
+        )
         for path in outputs:
             # These hold files of the same names.
             kept = path.parent.name if path.parent.name in LABEL_FOLDERS and path.parent != self.folder else None
@@ -78,48 +87,52 @@ class Mirror:
         return {"level": level, **self.tags} | ({"caveats": "; ".join(caveats)} if caveats else {})
 
     def _open_cell(self, cell: int) -> Run:
-        return self.experiment.open(self._cell_id(cell), self.record.design.cells[cell].label, self._tags("cell", cell))
-
-    def _params(self, cell: int) -> dict[str, str]:
-        described = self.record.design.cells[cell]
-        method = described.method.model_dump(include=set(METHOD_VALUES)) if described.method else {}
-        chosen = described.tuned.chosen | {"search.budget": str(described.tuned.budget)} if described.tuned else {}
-        return method | described.derived_columns | described.axes | chosen
+        if run := self.experiment.runs.get(self._cell_id(cell)):
+            return run
+        firsts = (self.store.sound_record(keys[0]) for _, keys in self.record.chain_keys(cell))
+        started = min((stage.started for stage in firsts if stage), default=None)
+        label = self.record.design.cells[cell].label
+        return self.experiment.open(self._cell_id(cell), label, self._tags("cell", cell), started)
 
     def _log_seed(self, cell: int, seed: int, keys: tuple[str, ...]) -> None:
-        stage = self.store.record(keys[-1])
-        tags = self._tags("seed", cell) | {
-            "mlflow.parentRunId": self._open_cell(cell).id,
-            "diverged": str(stage.diverged).lower(),
-        }
-        links = []
-        for key in keys[:-1]:
-            training, run_id = self.trainings.stages[key][0], self.experiment.runs[key].id
-            tags[f"{training.kind}_run"] = run_id
-            links.append(f"[{training.kind}](#/experiments/{self.experiment.id}/runs/{run_id})")
-        tags["mlflow.note.content"] = f"Trainings: {', '.join(links)}"
+        stage, experiment = self.store.record(keys[-1]), self.experiment
+        tags = self._tags("seed", cell) | origin_tags(stage, self.store.stage(keys[-2]))
+        tags |= {"mlflow.parentRunId": self._open_cell(cell).id, "diverged": str(stage.diverged).lower()}
+        trainings = [(self.trainings.stages[key][0], experiment.runs[key]) for key in keys[:-1]]
+        tags |= {f"{training.kind}_run": run.id for training, run in trainings}
+        links = ", ".join(experiment.link(run, training.label) for training, run in trainings)
+        tags |= _described(f"Trainings: {links}", self.links.export_of(cell, seed))
         name = f"{self.record.design.cells[cell].label}, seed {seed}"
-        run = self.experiment.open(self._seed_id(cell, seed), name, tags, stage.started)
+        run = experiment.open(self._seed_id(cell, seed), name, tags, self.store.record(keys[0]).started)
         points = [Point(metric, value, stage.ended) for metric, value in (_scores(stage) | _cost(stage)).items()]
-        self.experiment.log(run, points, self._params(cell) | {"seed": str(seed)})
-        self.experiment.set_status(run, "FINISHED", stage.ended)
+        experiment.log(run, points, self.links.params[cell] | {"seed": str(seed)}, corpus=self.trainings.corpus(stage))
+        experiment.set_status(run, "FINISHED", stage.ended)
 
     def _close_cell(self, cell: int, status: str) -> None:
-        run = self._open_cell(cell)
-        keys = [keys[-1] for seed, keys in self.record.chain_keys(cell) if seed not in self.open_cells[cell]]
+        run, experiment, record = self._open_cell(cell), self.experiment, self.record
+        keys = [keys[-1] for seed, keys in record.chain_keys(cell) if seed not in self.open_cells[cell]]
         if run.status == status and run.metrics.get("seeds") == len(keys):
             return
-        values = defaultdict(list)
-        for key in keys:
-            for metric, value in _scores(self.store.record(key)).items():
+        stages, values = list(map(self.store.record, keys)), defaultdict(list)
+        for stage in stages:
+            for metric, value in _scores(stage).items():
                 values[metric].append(value)
-        summary = {f"{metric}_mean": statistics.fmean(own) for metric, own in values.items()}
-        summary |= {f"{metric}_sd": statistics.stdev(own) for metric, own in values.items() if len(own) > 1}
-        summary |= {"seeds": len(keys)} | (_cost(self.store.record(keys[0])) if keys else {})
-        # MLflow shows the value with the highest step, so added seeds replace the earlier summary.
-        points = [Point(metric, value, time.time(), len(keys)) for metric, value in summary.items()]
-        self.experiment.log(run, points, self._params(cell))
-        self.experiment.set_status(run, status)
+        summary = {f"{metric}_mean": statistics.fmean(scores) for metric, scores in values.items()}
+        summary |= {f"{metric}_sd": statistics.stdev(scores) for metric, scores in values.items() if len(scores) > 1}
+        experiment.replace_metrics(run, summary | {"seeds": len(keys)} | (_cost(stages[0]) if stages else {}))
+        trainings = (record.stages[name] for name in record.cells[cell].chain[:-1])
+        curves = ", ".join(experiment.charts_link("training", one.keys[0], one.label) for one in trainings)
+        tags = _described(f"The curves of all seeds: {curves}", self.links.export_of(cell))
+        tags |= origin_tags(stages[0], self.store.root / "stages") if stages else {}
+        experiment.log(run, (), self.links.params[cell], tags, self.trainings.corpus(stages[0]) if stages else None)
+        experiment.set_status(run, status, max(stage.ended for stage in stages) if status == "FINISHED" else None)
+
+
+def _described(text: str, export_command: str | None) -> dict[str, str]:
+    """Returns the tags that give a run its description, and the command that exports its model."""
+    if export_command is None:
+        return {NOTE_TAG: text}
+    return {NOTE_TAG: f"{text}\n\nTo export the model:\n\n    {export_command}", "export": export_command}
 
 
 def _scores(stage: StageRecord) -> dict[str, float]:

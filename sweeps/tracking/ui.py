@@ -7,11 +7,11 @@ from typing import NoReturn
 
 from asc.errors import InputError
 from sweeps.environment import mlflow_server_environment
-from sweeps.tracking.database import database_uri, follow_move, latest_experiment
+from sweeps.tracking.database import database_uri, follow_move
 from sweeps.workspace import Workspace
 
 HOST = "127.0.0.1"
-EXPERIMENT_VARIABLE = "SCENESWEEP_EXPERIMENT"
+DATABASE_VARIABLE = "SCENESWEEP_DATABASE"
 
 
 def serve(workspace: Workspace, port: int) -> NoReturn:
@@ -40,8 +40,7 @@ def serve(workspace: Workspace, port: int) -> NoReturn:
     ]
     options += ["--artifacts-destination", str(workspace.tracking_artifacts), "--app-name", "scenesweep"]
     options += ["--uvicorn-opts", "--no-access-log"]
-    experiment = latest_experiment(workspace)
-    first_page = {EXPERIMENT_VARIABLE: str(experiment)} if experiment else {}
+    first_page = {DATABASE_VARIABLE: str(workspace.tracking_database)}
     os.execve(
         sys.executable, [sys.executable, "-m", "mlflow", "server", *options], mlflow_server_environment() | first_page
     )

@@ -1,18 +1,24 @@
 """Studies on a real local Ray, with real MLflow."""
 
+import itertools
 import json
 import os
 import random
+import shlex
 import shutil
 import socket
 import subprocess
 import sys
+from collections import Counter
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile
 from safetensors.numpy import load_file
+from support.processes import scenesweep
 from support.workspaces import mlflow_runs, trainings
 from typer.testing import CliRunner
 
@@ -111,6 +117,36 @@ def test_mlflow_shows_cells_seeds_trainings_and_the_summary(out, first):
     assert {run.info.status for run in client.search_runs([cell.info.experiment_id])} == {"FINISHED"}
 
 
+def test_each_run_leads_to_its_model_its_data_and_its_code(out, first, corpus, tmp_path):
+    client, runs = (
+        mlflow_runs(out, "cell")[0],
+        {level: mlflow_runs(out, level)[1] for level in ("cell", "seed", "pretrain", "adapt")},
+    )
+    for run in itertools.chain(*runs.values()):
+        (given,) = client.get_run(run.info.run_id).inputs.dataset_inputs
+        assert json.loads(given.dataset.source)["uri"] == str(corpus)
+        assert (out / "store" / "datasets" / given.dataset.digest).is_dir() and Path(run.data.tags["folder"]).is_dir()
+        assert f"torch {version('torch')}" in run.data.tags["versions"] and run.info.end_time > run.info.start_time
+    for run in (*runs["pretrain"], *runs["adapt"]):
+        stage = json.loads(Path(run.data.tags["folder"], "stage.json").read_text())
+        assert (run.info.start_time, run.info.end_time) == (int(1000 * stage["started"]), int(1000 * stage["ended"]))
+        curve = [epoch["validation_accuracy"] for epoch in read_history(Path(run.data.tags["folder"]))]
+        assert run.data.metrics["kept_validation_accuracy"] == (
+            max(curve) if stage["kind"] == "pretrain" else curve[-1]
+        )
+    assert {point.step for point in client.get_metric_history(runs["cell"][0].info.run_id, "target_accuracy_mean")} == {
+        0
+    }
+
+    query = "params.normalization = 'MVN' and params.adaptation = 'CADA' and params.setting = 'dependent'"
+    found = client.search_runs([runs["cell"][0].info.experiment_id], query)
+    assert sorted(run.data.tags["level"] for run in found) == ["adapt", "adapt", "cell", "seed", "seed"]
+    adapted = next(run for run in found if run.data.tags["level"] == "adapt")
+    scenesweep(*shlex.split(adapted.data.tags["export"])[1:], "--to", tmp_path / "model")
+    (weights,) = (tmp_path / "model").glob("*.safetensors")
+    assert weights.read_bytes() == Path(adapted.data.tags["folder"], "weights.safetensors").read_bytes()
+
+
 def test_running_again_trains_nothing_and_rebuilds_mlflow(out, first, tiny, corpus):
     before = trainings(out)
     (out / "mlflow.db").unlink()
@@ -144,6 +180,14 @@ def test_a_changed_adaptation_reuses_pretraining_and_keeps_the_earlier_outputs(o
     assert newly_trained(out, before) == [("adapt", 0)] * 2 + [("adapt", 1)] * 2
     assert (sweeps.report(out / "tiny" / "revisions" / "1") / "results.csv").read_bytes() == earlier
     assert sorted(run.data.tags["revision"] for run in mlflow_runs(out, "cell")[1]) == ["1"] * 4 + ["2"] * 4
+    client, (run, *_) = mlflow_runs(out, "cell")
+    for query in ("tags.revision = '2'", "tags.in_revision_2 = 'true'"):
+        levels = Counter(one.data.tags["level"] for one in client.search_runs([run.info.experiment_id], query))
+        assert levels == {"cell": 4, "seed": 8, "pretrain": 4, "adapt": 4, "summary": 1}
+    assert (
+        len(client.search_runs([run.info.experiment_id], "tags.in_revision_1 = 'true' and tags.level = 'pretrain'"))
+        == 4
+    )
 
 
 def test_changed_audio_is_never_answered_from_old_results(out, tiny, own_corpus):

@@ -160,7 +160,9 @@ def test_a_search_chooses_on_validation_clips_tests_on_fresh_seeds_and_extends(d
     (winner,) = candidates.query("winner").itertuples()
     assert sorted(candidates["seeds"]) == [1, 2] and winner.seeds == 2
     journal = StudyRecord.load(folder).search
-    last = [stage for stage in journal.stages.values() if stage.label == f"finetune candidate {winner.candidate}"][-1]
+    last = [stage for stage in journal.stages.values() if stage.label == f"finetune candidate {winner.candidate} (2)"][
+        -1
+    ]
     kept = [
         pd.read_json(out / "store" / "stages" / key / "history.jsonl", lines=True)["validation_macro_accuracy"].max()
         for key in last.keys

@@ -1,11 +1,17 @@
 """A study that tunes every cell on every fold, beside an upper bound. Its packs train in this process."""
 
+import html
 import json
+import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from scipy import stats
 from support.workspaces import mlflow_runs, run_packs_here, trainings
 
@@ -164,7 +170,7 @@ def test_targets_and_corpora_get_columns_of_their_own_and_two_studies_need_the_s
     table = pd.read_csv(out / "both" / "table.csv")[:-1].dropna(how="all")
     assert (
         len(table) == 2
-        and [name[-14:] for name in table.columns[3:]] == ["data.targets=b"] * 2 + ["data.targets=c"] * 2
+        and [name[-14:] for name in table.columns[4:]] == ["data.targets=b"] * 2 + ["data.targets=c"] * 2
     )
     tests = pd.read_csv(out / "both" / "tests.csv").query("family != 'effect of each axis'")
     assert (tests.cell.str.extract("targets=(.)") == tests.against.str.extract("targets=(.)")).all(axis=None)
@@ -198,3 +204,32 @@ def test_a_winner_meets_the_reference_over_the_devices_that_are_left_out_in_turn
     means = results.groupby("search").accuracy.mean()
     assert (test["cell"], test["against"], test["p_splits"]) == ("Winner", "Reference", None)
     assert test["difference"] == pytest.approx(means["winner"] - means["reference"])
+
+
+def rerun_as_the_report_says(folder, elsewhere):
+    """Plans the page's own study with the page's own command, in a folder that holds nothing else."""
+    page = html.unescape((folder / "report.html").read_text())
+    (elsewhere / "resolved.yaml").write_text(re.search(r'<pre id="resolved">(.*?)</pre>', page, re.S)[1])
+    command = re.search(r"<dt>Command</dt><dd>(.*?)</dd>", page)[1]
+    command = command.replace("scenesweep run", f"{sys.executable} -m sweeps plan --json")
+    return json.loads(subprocess.check_output(command, shell=True, cwd=elsewhere))
+
+
+def test_the_study_that_the_report_gives_has_nothing_left_to_train(tuned, tmp_path):
+    planned = rerun_as_the_report_says(tuned[0] / "tuned", tmp_path)
+    assert (planned["remaining"], planned["trainings"]) == (0, len(trainings(tuned[0])))
+    assert "for the search" in (tuned[0] / "tuned" / "report.html").read_text()
+    _, candidates = mlflow_runs(tuned[0], "candidate", "tuned")
+    assert sum(run.data.tags["winner"] == "true" and "validation_score" in run.data.metrics for run in candidates) == 6
+
+
+def test_that_study_has_its_overrides_its_own_code_and_no_part_that_they_made_idle(corpus, tmp_path):
+    (home := tmp_path / "my lab").mkdir()
+    shutil.copy(Path(__file__).parents[2] / "docs" / "examples" / "device_means.py", home / "mine.py")
+    study = SMALL | {"grid": {"adaptation": ["CORAL", "mine:DeviceMeans"], "adapt.weight": [1, 2]}}
+    (home / "study.yaml").write_text(yaml.safe_dump(study))
+    sweeps.run(
+        home / "study.yaml", data=corpus, out=tmp_path / "runs", seeds=[5], overrides=["adaptation=mine:DeviceMeans"]
+    )
+    planned = rerun_as_the_report_says(tmp_path / "runs" / "study", tmp_path)
+    assert (planned["remaining"], planned["trainings"]) == (0, 2)

@@ -64,7 +64,7 @@ def test_options_name_the_columns(tmp_path):
     assert (found["tests"][0]["cell"], found["tests"][0]["difference"]) == ("NA", -2)
     assert found["tests"][0]["p_equivalent"] < 0.05
     assert "NA has the best mean" in " ".join(found["findings"])
-    assert "Family: against the baseline" in scenesweep("compare", tmp_path / "x.csv", *options).stdout
+    assert "Declared: against the baseline" in scenesweep("compare", tmp_path / "x.csv", *options).stdout
 
 
 @pytest.mark.parametrize(
@@ -131,13 +131,9 @@ def test_a_table_in_the_papers_layout(tmp_path):
     )
     (test,) = (test for test in found["tests"] if (test["family"], test["cell"]) == ("CADA against ADA", "CADA"))
     assert (test["p"], test["p_holm"]) == pytest.approx((0.000483, 0.00774), rel=2e-3)
-    assert [cell["row"] for cell in found["cells"] if cell["bold"] and cell["axes"]["setting"] == "independent"] == [
-        6,
-        8,
-        9,
-        24,
-    ]
-    assert "published" in found["findings"][0]
+    independent = [cell for cell in found["cells"] if cell["axes"]["setting"] == "independent"]
+    assert [cell["row"] for cell in independent if cell["bold"]] == [9]
+    assert "published" in found["findings"][-1]
 
 
 def test_results_csv_gives_the_tests_of_its_study(tmp_path):

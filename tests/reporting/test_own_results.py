@@ -7,6 +7,7 @@ from scipy import stats
 
 import sweeps
 from analysis.analyse import Analysis, Options
+from analysis.findings import findings
 from analysis.report.outputs import as_json, results_csv
 from analysis.results.scores import Results
 from analysis.tables.main import main_table
@@ -112,3 +113,26 @@ def test_a_column_named_cell_may_be_an_axis_and_ours_survives_dropped_columns(tm
     ours = pd.read_csv(saved(analysis, tmp_path / "ours.csv"), keep_default_na=False)
     ours.drop(columns=["n", "log_loss", "macro_accuracy"]).to_csv(tmp_path / "ours.csv", sep=";", index=False)
     assert described(analyse([tmp_path / "ours.csv"], Request())) == described(analysis)
+
+
+def test_the_findings_start_with_whether_the_unlabelled_clips_helped():
+    analysis = made_up("semi-supervised")
+    assert all(
+        finding.text.startswith("The unlabelled clips are not shown to help") for finding in findings(analysis)[:3]
+    )
+    cells = analysis.design.cells
+    assert all(cells[a].axes["phase"] == cells[b].axes["phase"] for a, b in analysis.families["against the baseline"])
+
+
+def test_table_1s_findings_give_cada_against_ada_as_one_difference():
+    analysis = made_up("table1")
+    (finding,) = (finding for finding in findings(analysis) if "adaptation=CADA differs from ADA" in finding.text)
+    pairs = analysis.families["CADA against ADA"]
+    assert finding.test.difference == pytest.approx(np.mean([test.difference for test in pairs.values()]))
+
+
+def test_a_listed_method_with_settings_of_its_own_is_among_the_effects():
+    cells = [{"name": "Nothing"}, {"adaptation": "DANN", "adapt.weight": 3}, {"adaptation": "MMD", "adapt.lr": 1e-3}]
+    effects = made_up({"cells": [*cells, {"name": "Both", "adaptation": "ADA", "normalization": "MVN"}]}).effects
+    assert (effects[-1].cell, effects[-1].against) == ("Both", "Nothing")
+    assert {"adaptation=DANN", "adaptation=MMD"} <= {one.cell for one in effects if one.against == "adaptation=none"}

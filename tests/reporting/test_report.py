@@ -22,7 +22,7 @@ from analysis.report.outputs import render_outputs
 from benchmarks.made_up import made_up_study
 from sweeps.ownership import OutputFolder
 
-AWKWARD = ["<b>x</b>", "a_b & 50%", "$x$", "=1+1", "地铁", r"[\input{x}]|~^#"]
+AWKWARD = ["<b>x</b>", "a_b & 50%", "$x$", "=1+1", "地铁", "α ≥ 0.5 ± Δ", r"[\input{x}]|~^#"]
 TWO_CELLS = ["grid={normalization: [none, MN]}"]
 
 
@@ -31,7 +31,9 @@ def write_outputs(analysis, folder):
 
 
 def visible_text(folder):
-    page = re.sub(r"<style>.*?</style>|<[^>]*>", " ", (folder / "report.html").read_text(), flags=re.S)
+    page = re.sub(
+        r"<style>.*?</style>|<script>.*?</script>|<[^>]*>", " ", (folder / "report.html").read_text(), flags=re.S
+    )
     return re.sub(r"\s+", " ", html.unescape(page))
 
 
@@ -48,8 +50,8 @@ def assert_truthful(folder):
 @pytest.mark.parametrize(
     ("scores", "gaps", "bold", "says"),
     [
-        ({"x": [50], "y": [60]}, {}, [], "can be tested"),
-        ({"x": [50, 50, 50], "y": [60, 60, 60]}, {}, [], "the same for every seed"),
+        ({"x": [50], "y": [60]}, {}, ["y"], "can be tested"),
+        ({"x": [50, 50, 50], "y": [60, 60, 60]}, {}, ["y"], "the same for every seed"),
         (
             {"x": [50, 51, 53], "y": [90, None, 91], "z": [60, 61.2, 63.1]},
             {"failed": {1: {1}}},
@@ -59,7 +61,7 @@ def assert_truthful(folder):
         (
             {"x": [50, 51, 53], "y": [60, 10, 62]},
             {"diverged": {1: {1}}},
-            ["x", "y"],
+            ["x"],
             "Training diverged behind 1 score",
         ),
         ({"x": [None, None], "y": [60, 62]}, {}, [], "no result"),
@@ -87,7 +89,7 @@ def test_a_half_finished_study_with_unseen_devices(tmp_path):
         made_up_study(tmp_path, 3, ["grid={normalization: [none, MN, MVN, MM]}"], devices=devices, skip=unfinished)
     )
     assert_truthful(folder)
-    rows = {line.split("|")[3].strip(): line for line in (folder / "table.md").read_text().splitlines()[2:6]}
+    rows = {line.split("|")[1].strip(): line for line in (folder / "table.md").read_text().splitlines()[2:6]}
     assert "†n=2" in rows["MN"] and "**" not in rows["MN"] and "no result" in rows["MVN"] and "**" in rows["MM"]
 
     scores = (
@@ -139,6 +141,7 @@ def test_a_declared_comparison_is_its_own_family(tmp_path):
         ("MM-ADA, independent", "MN-ADA, independent"),
     ]
     assert all(test["p_equivalent_holm"] < 0.05 for test in mine)
+    assert {test["family"] for test in tests if test["declared"]} == {"mine", "against the baseline"}
     assert tests[0]["against"] == "MN, independent"
 
 
@@ -191,8 +194,12 @@ def test_the_latex_compiles_and_its_labels_stay_text(awkward_report, tmp_path):
     write_outputs(published(), tmp_path)
     # pdfLaTeX has no font for these two characters, so the document says how to show them.
     preamble = r"\DeclareUnicodeCharacter{5730}{di}\DeclareUnicodeCharacter{94C1}{tie}"
-    preamble += r"\usepackage[T1]{fontenc}\usepackage{times,booktabs}"
-    tables = (tmp_path / "table.tex").read_text() + (awkward_report / "table.tex").read_text()
+    preamble += r"\usepackage[T1]{fontenc}\usepackage{times,booktabs,graphicx}"
+    nine = made_up_study(
+        tmp_path / "runs", 3, TWO_CELLS, dict.fromkeys(["a", "b", "c", *(f"s{n}" for n in range(1, 7))], 20)
+    )
+    files = (tmp_path / "table.tex", awkward_report / "table.tex", sweeps.report(nine) / "table-devices.tex")
+    tables = "".join(file.read_text() for file in files)
     (tmp_path / "paper.tex").write_text(
         rf"\documentclass[twocolumn]{{article}}{preamble}\begin{{document}}x {tables}\end{{document}}"
     )
@@ -205,7 +212,8 @@ def test_the_latex_compiles_and_its_labels_stay_text(awkward_report, tmp_path):
     )
     assert log.returncode == 0 and "Overfull" not in log.stdout, log.stdout
     text = pdf_text(tmp_path / "paper.pdf")
-    assert all(label in text for label in (*AWKWARD[:4], "ditie", r"[\input{x}]|", "60.1 (1.8)"))
+    assert all(label in text for label in (*AWKWARD[:4], "ditie", r"[\input{x}]|", "60.1 (1.8)", "α ≥ 0.5 ±", "s6"))
+    assert "No treatment" in text and "MVN: mean and variance normalisation" in " ".join(text.split())
 
 
 @given(st.text("'=+-@ 1e.x", max_size=5))

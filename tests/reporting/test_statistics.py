@@ -8,8 +8,11 @@ from scipy import stats
 from support.results import results_of
 
 from analysis.analyse import Analysis, Options
+from analysis.findings import findings
 from analysis.olvera2022.comparison import published
+from analysis.results.design import Comparison
 from analysis.results.scores import Arm
+from analysis.stats.best import beaten
 from analysis.stats.bootstrap import bootstrap_differences
 from analysis.stats.power import seeds_needed
 from analysis.stats.ttests import as_family, contrast, holm
@@ -99,15 +102,59 @@ def test_golden_tests_of_the_top_row(paper, setting, top, expected):
             assert expected[row][1] in (None, float(f"{test.p_holm:.3g}"))
 
 
-@pytest.mark.parametrize(
-    ("rule", "independent", "dependent"),
-    [("uncorrected", {8, 9}, {8, 9, 23, 24}), ("holm", {6, 8, 9, 24}, {5, 6, 8, 9, 19, 23, 24})],
-)
-def test_golden_best_sets(paper, rule, independent, dependent):
+def test_golden_best_sets(paper):
     analysis, cells = paper
-    best, row_of = Analysis(analysis.results, Options(bold=rule)).best, {at: row for (row, _), at in cells.items()}
-    assert [{row_of[at] for at in column.bold} for column in best.values()] == [independent, dependent]
+    row_of = {at: row for (row, _), at in cells.items()}
+    uncorrected, best = (Analysis(analysis.results, Options(bold=rule)).best for rule in ("uncorrected", "best"))
+    assert [{row_of[at] for at in column.bold} for column in uncorrected.values()] == [{8, 9}, {8, 9, 23, 24}]
+    assert [{row_of[at] for at in column.bold} for column in best.values()] == [{9}, {24}]
     assert [column.contrasts[0].family_size for column in best.values()] == [276, 210]
+    for column, marks in zip(analysis.columns.values(), best.values(), strict=True):
+        values = {at: analysis.arms[at].values for at in column.cells}
+        unbeaten = {
+            at
+            for at, own in values.items()
+            if all(
+                stats.ttest_ind(other, own, equal_var=False, alternative="greater").pvalue >= 0.05 / (len(values) - 1)
+                for other in values.values()
+            )
+        }
+        assert marks.may_be_best == unbeaten
+
+
+@pytest.mark.parametrize(("seeds", "least_power"), [(3, 0.45), (5, 0.78), (20, 0.99)])
+def test_the_true_best_keeps_its_mark_and_much_worse_cells_lose_theirs(seeds, least_power):
+    """Coverage is lowest when all 24 cells are equal. Power is for means spread over 25 points."""
+    random, means = np.random.default_rng(0), np.linspace(25, 0, 24)
+    first, second = np.triu_indices(24, 1)
+
+    def lose_their_mark(scores):
+        order = np.argsort(-scores.mean(1))
+        return order[beaten(stats.ttest_rel(scores[order][first], scores[order][second], axis=1).pvalue, 24)]
+
+    coverage = np.mean([0 not in lose_their_mark(random.normal(0, 3, (24, seeds))) for _ in range(2_000)])
+    lost = [lose_their_mark(random.normal(means[:, None], 3, (24, seeds))) for _ in range(200)]
+    power = np.mean([np.isin(np.flatnonzero(means <= 20), cells) for cells in lost])
+    print(f"Coverage {coverage:.1%}, power {power:.1%}")
+    assert coverage >= 0.94 and power >= least_power
+
+
+def test_only_what_was_declared_is_claimed_and_all_of_that_shares_one_adjustment():
+    scores = np.random.default_rng(0).normal(size=(3, 2, 6)) + 4 * np.arange(2)[:, None]
+    results = results_of(
+        ["model", "loss"], {(m, loss): scores[i, j] for i, m in enumerate("abc") for j, loss in enumerate("xy")}
+    )
+    results.design.comparisons = [
+        Comparison(name=name, cells={"model": name}, against={"model": "a"}) for name in ("b", "c")
+    ]
+    analysis = Analysis(results, Options())
+    declared = [test for test in analysis.tests if test.declared]
+    assert [test.family for test in declared] == ["b", "b", "c", "c"]
+    assert [test.p_holm for test in declared] == pytest.approx(holm([test.p for test in declared]))
+    # The loss has a large effect, which this study did not set out to test.
+    about_loss = [finding.text for finding in findings(analysis) if "loss=" in finding.text]
+    assert about_loss and all(text.startswith("Exploratory") for text in about_loss)
+    assert not any("significant" in finding.text or "beats" in finding.text for finding in findings(analysis))
 
 
 def test_a_paired_test_worked_by_hand():

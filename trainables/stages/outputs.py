@@ -19,10 +19,10 @@ class Draft:
     def __init__(self, inputs: Inputs, member: Member, resumed: Progress | None = None) -> None:
         self.inputs, self.member = inputs, member
         inputs.store.discard_drafts(member.key)
-        self.folder = inputs.store.open_draft(member.key)
         self.progress = resumed or Progress(
             device_type=inputs.backend.device.type, started=time.time(), seconds=0, history=[]
         )
+        self.folder = inputs.store.open_draft(member.key, self.progress.started)
         if resumed:
             self._append(resumed.history)
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ RECENT_EPOCHS = 40
 ENTRY_NAMES = {
     "checkpoints": rf"{KEY}\.(checkpoint|predictions)|\.{KEY}\.checkpoint\.[0-9a-f]{{8}}",
     "failures": rf"{KEY}\.txt",
-    "drafts": rf"({KEY}|run|mlflow|removed)\.[0-9a-f]{{8}}",
+    "drafts": rf"({KEY}|run|mlflow|removed)\.[0-9a-f]{{8}}(-\d+)?",
 }
 
 
@@ -158,8 +159,9 @@ class Store:
         """Returns the unfinished folders, by the key that each is to get."""
         return {path.stem: path for path in self.entries("drafts")}
 
-    def open_draft(self, key: str) -> Path:
-        draft = self.root / "drafts" / f"{key}.{uuid.uuid4().hex[:8]}"
+    def open_draft(self, key: str, started: float | None = None) -> Path:
+        """The folder's name holds the time at which its work started, which is by default now."""
+        draft = self.root / "drafts" / f"{key}.{uuid.uuid4().hex[:8]}-{int(1000 * (started or time.time()))}"
         draft.mkdir(parents=True)
         return draft
 
@@ -238,14 +240,30 @@ def read_history(folder: Path, last: int = 0) -> list[dict[str, float]]:
     The last line of a running stage may be half written, and is left for later.
     """
     try:
-        return [json.loads(line) for line in (folder / HISTORY).read_bytes().split(b"\n")[:-1][-last:]]
+        lines = (folder / HISTORY).read_bytes().split(b"\n")[:-1][-last:]
     except FileNotFoundError:
         return []
+    # One call takes a third of the time of a call for each line.
+    history: list[dict[str, float]] = json.loads(b"[%s]" % b",".join(lines))
+    return history
 
 
 def latest_values(history: Sequence[Mapping[str, float]]) -> dict[str, float]:
     """Returns the latest value of each metric. Some trainings validate only every few epochs."""
     return {name: value for epoch in history[-RECENT_EPOCHS:] for name, value in epoch.items()}
+
+
+def start_of_draft(draft: Path) -> float:
+    return int(draft.name.rpartition("-")[2]) / 1000
+
+
+def kept_epoch(record: StageRecord, history: Sequence[Mapping[str, float]]) -> Mapping[str, float]:
+    """Returns the metrics of the epoch whose weights a training kept."""
+    if not history or record.settings.get(record.kind, {}).get("keep") != "best":
+        return history[-1] if history else {}
+    if record.kind == "finetune":
+        return max(reversed(history), key=lambda epoch: epoch.get("validation_macro_accuracy", -1))
+    return max(history, key=lambda epoch: epoch.get("validation_accuracy", -1))
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
