@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from analysis.analyse import Analysis
 from analysis.results.design import ORACLE, describe_field, has_field
-from analysis.results.search import WINNER
+from analysis.results.search import WINNER, scored_by
 from analysis.stats.families import BASELINE, NO_CONTROL, UNLABELLED_CLIPS
 from analysis.stats.ttests import Contrast
 from analysis.wording import count, interval, mean_and_sd, number, p_value, percent
@@ -63,7 +63,7 @@ def _search(analysis: Analysis) -> Iterator[Finding]:
         sizes = " to ".join(map(str, dict.fromkeys([min(budgets), max(budgets)])))
         yield Finding(
             f"Each tuned cell had a search of its own, over {sizes} candidates with {count(first.seeds, 'seed')}, "
-            f"scored by {first.measure}. The results are on fresh seeds."
+            f"scored by {scored_by(searches)}. The results are on fresh seeds."
         )
     elif best := first.best():
         values = ", ".join(f"{name}={value}" for name, value in best.values.items())

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from analysis.figures.style import COLOURS, COLUMN, drawn, new_figure
-from analysis.results.search import SearchResults
+from analysis.results.search import SearchResults, with_the_studys_objective
 
 MAX_STEPS, BINS, MAX_SEARCHES = 16, 6, 14
 TITLES = {"model.damping": "Damping λ", "model.rho": "Receptive field in frames (ρ)"}
@@ -39,14 +39,15 @@ def heat_map(search: SearchResults, notes: list[str]) -> Figure | None:
         light = sum(image.to_rgba(np.array(means[row, column]))[:3]) > 1.5
         winning = (row, column) == (up.places[best.number - 1], across.places[best.number - 1])
         text = f"{means[row, column]:.3g}{'*' * winning}"
-        axes.text(column, row, text, ha="center", va="center", fontsize=5.5, color="black" if light else "white")
-    axes.set_xticks(range(len(across.labels)), map(drawn, across.labels), fontsize=5.5, rotation=30, ha="right")
-    axes.set_yticks(range(len(up.labels)), map(drawn, up.labels), fontsize=5.5)
+        axes.text(column, row, text, ha="center", va="center", fontsize=6.5, color="black" if light else "white")
+    axes.set_xticks(range(len(across.labels)), map(drawn, across.labels), fontsize=6.5, rotation=30, ha="right")
+    axes.set_yticks(range(len(up.labels)), map(drawn, up.labels), fontsize=6.5)
     axes.set(xlabel=drawn(TITLES.get(names[0], names[0])), ylabel=drawn(TITLES.get(names[1], names[1])))
     return figure
 
 
 def budget_figure(searches: list[SearchResults], notes: list[str]) -> Figure | None:
+    searches = with_the_studys_objective(searches)
     shown = [search for search in searches if search.best()][:MAX_SEARCHES]
     if not shown:
         return None

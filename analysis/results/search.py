@@ -67,6 +67,16 @@ class SearchResults(Stored):
         return max((one for one in self.candidates if len(one.scores) == self.seeds), key=self.merit, default=None)
 
 
+def with_the_studys_objective(searches: Sequence[SearchResults]) -> list[SearchResults]:
+    """Returns the searches whose scores can be compared. An upper bound's is always scored by the oracle."""
+    return [search for search in searches if search.objective != "oracle"] or list(searches)
+
+
+def scored_by(searches: Sequence[SearchResults]) -> str:
+    usual = with_the_studys_objective(searches)
+    return usual[0].measure + (" (an upper bound's by the oracle)" if len(usual) < len(searches) else "")
+
+
 def candidates_csv(searches: Sequence[SearchResults]) -> str:
     rows = []
     for search in searches:

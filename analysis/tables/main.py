@@ -18,7 +18,7 @@ from analysis.results.design import (
     has_field,
 )
 from analysis.results.scores import Arm
-from analysis.results.search import WINNER
+from analysis.results.search import WINNER, scored_by
 from analysis.stats.best import MAX_CELLS, BestSet
 from analysis.stats.families import Matcher
 from analysis.tables.table import Table
@@ -159,7 +159,7 @@ def _caption(analysis: Analysis, any_bold: bool) -> str:
     if analysis.gap_closed:
         sentences.append("Gap closed: how far a mean has come from the baseline's to the upper bound's.")
     if any(cell.tuned for cell in analysis.design.cells):
-        by = f" by {analysis.searches[0].measure}" if analysis.searches else ""
+        by = f" by {scored_by(analysis.searches)}" if analysis.searches else ""
         sentences.append(f"Budget: the candidates among which a cell's settings were chosen{by}, on other seeds.")
     for mark in analysis.cannot_lead:
         sentences.append("Oracle cells get no mark." if mark == ORACLE else "Cells beyond the limits get no mark.")

@@ -61,7 +61,9 @@ class SearchSection:
         # A choice can switch another setting on.
         backgrounds = [{}, *({name: choice} for name, searched in ranges.items() for choice in searched.choices)]
         used = {name: searched for name, searched in ranges.items() if self._uses(case, name, searched, backgrounds)}
-        return Search(self.settings, self.objective, used, self.reader, case.settings) if used else None
+        # A label-free score would lower the upper bound, and every method would seem to close more of the gap.
+        objective = read_objective("oracle", self.reader, {}) if case.config.is_upper_bound else self.objective
+        return Search(self.settings, objective, used, self.reader, case.settings) if used else None
 
     def check(self, searches: Sequence[Search], seeds: list[int]) -> None:
         if unused := [name for name in self.space if not any(name in search.space for search in searches)]:

@@ -54,6 +54,10 @@ class AdaptationConfig(Config):
         return self.rule is not None
 
     @property
+    def is_upper_bound(self) -> bool:
+        return self.method is not None and self.method.plugin_class.reads_target_labels
+
+    @property
     def treatment(self) -> Treatment:
         given: dict[str, Any] = {"setting": self.setting, **dict(self.moments)}
         if not self.layer_norm:

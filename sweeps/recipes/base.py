@@ -176,6 +176,10 @@ class Config(Settings):
         return False
 
     @property
+    def is_upper_bound(self) -> bool:
+        return False
+
+    @property
     def notes(self) -> list[str]:
         """What every table of its study must say."""
         if self.pretrain.checkpoint and not self.why_unused("pretrain.checkpoint"):

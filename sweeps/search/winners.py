@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from analysis.results.design import PHASE, Comparison, Tuned
-from analysis.results.search import WINNER
+from analysis.results.search import WINNER, scored_by
 from sweeps.config.combination import Combination
 from sweeps.config.effects import Case, idle_settings
 from sweeps.config.resolving import with_full_paths, written_seeds
@@ -89,7 +89,8 @@ def winning_study(study: Study, searches: Searches) -> str:
     assert best
     subject = f"Candidate {best.number} of {len(results.candidates)}" if len(own) == 1 else "Each cell's winner"
     caveats = dict.fromkeys(mark for search in searches.values() for mark in search.log.results.caveats)
+    chosen_by = scored_by([search.log.results for search in searches.values()])
     marked = f" Marked: {', '.join(caveats)}." if caveats else ""
     return (
-        f"# {subject}, chosen by {results.objective}.{marked}\n# The next run writes this file again, so edit a copy.\n"
+        f"# {subject}, chosen by {chosen_by}.{marked}\n# The next run writes this file again, so edit a copy.\n"
     ) + as_yaml(head | header | shared | ({"cells": own} if len(own) > 1 else {}))

@@ -67,7 +67,10 @@ def test_the_table_has_each_methods_mean_over_the_folds_with_its_budget_and_its_
     table = pd.read_csv(out / "tuned" / "table.csv", index_col="Method", dtype=str)[:4]
     assert table["Budget"].tolist() == ["–", "2", "2", "2"] and table["Caveats"]["Bound"] == "[oracle]"
     assert table["Target"]["CORAL"].startswith(f"{by_seed.CORAL.mean():.1f} ({by_seed.CORAL.std():.1f})")
-    winners = pd.read_csv(out / "tuned" / "search.csv").query("winner and cell.str.startswith('TENT')")
+    candidates = pd.read_csv(out / "tuned" / "search.csv")
+    objectives = set(zip(candidates.cell.str.extract(r"(\w+)")[0], candidates.objective, strict=True))
+    assert objectives == {("CORAL", "IM"), ("TENT", "IM"), ("Bound", "oracle")}
+    winners = candidates.query("winner and cell.str.startswith('TENT')")
     assert len(winners) == 2 and all(
         f"{rate:g}" in table["Chosen settings"]["TENT"] for rate in winners["adapt.tent_lr"]
     )
