@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -27,7 +26,7 @@ def curve_figures(analysis: Analysis, evidence: Evidence) -> Iterator[tuple[str,
     for label, load in evidence.histories[:MAX_PANELS]:
         epochs = pd.DataFrame([epoch for history in load() for epoch in history])
         for name in (name for name in epochs.columns if name not in NOT_TERMS):
-            band = epochs.dropna(subset=name).groupby("epoch")[name].agg(["min", "median", "max"])
+            band = epochs[name].groupby(epochs["epoch"]).agg(["min", "median", "max"]).dropna()
             if name in CURVES and name != "terms":
                 panels[name].append((label, band))
             elif len(panels["terms"]) < MAX_PANELS:
@@ -53,8 +52,8 @@ def _figure(title: str, panels: list[Panel], notes: list[str]) -> Figure:
         row, column = divmod(place, columns)
         corner = MARGIN + column * column_width + SCALE_WIDTH, MARGIN + 0.15 + (rows - 1 - row) * ROW_HEIGHT
         _draw(sheet, panel, *corner, column_width - SCALE_WIDTH)
-    figure.supxlabel("Epoch", fontsize=7)
-    figure.supylabel(title, fontsize=7, x=0.05 / width)
+    figure.supxlabel("Epoch", fontsize=8)
+    figure.supylabel(title, fontsize=8, x=0.05 / width)
     return figure
 
 
@@ -65,11 +64,11 @@ def _draw(sheet: Axes, panel: Panel, left: float, bottom: float, width: float) -
     x = left + width * band.index.to_numpy() / last
     lowest, median, highest = bottom + PANEL_HEIGHT * (band.to_numpy().T - low) / ((high - low) or 1)
     right, top = left + width, bottom + PANEL_HEIGHT
-    sheet.fill(np.r_[x, x[::-1]], np.r_[lowest, highest[::-1]], color=COLOURS[6], alpha=0.35, linewidth=0)
+    sheet.fill_between(x, lowest, highest, color=COLOURS[6], alpha=0.35, linewidth=0)
     sheet.plot(x, median, color=COLOURS[2], marker="." if len(band) == 1 else "")
     sheet.plot([left, left, right], [top, bottom, bottom], color="black", linewidth=0.5)
     for value, height in {high: top, low: bottom}.items():
-        sheet.text(left - 0.03, height, f"{value:.3g}".replace("-", "−"), ha="right", va="center", fontsize=5)
-    sheet.text(right, bottom - 0.03, f"{last:g}", ha="right", va="top", fontsize=5)
+        sheet.text(left - 0.03, height, f"{value:.3g}".replace("-", "−"), ha="right", va="center", fontsize=6)
+    sheet.text(right, bottom - 0.03, f"{last:g}", ha="right", va="top", fontsize=6)
     lines = textwrap.wrap(drawn(title), 28, max_lines=2, placeholder="…")
-    sheet.text(left + width / 2, top + 0.05, "\n".join(lines), ha="center", va="bottom", fontsize=5.5)
+    sheet.text(left + width / 2, top + 0.05, "\n".join(lines), ha="center", va="bottom", fontsize=6.5)

@@ -1,9 +1,15 @@
 """Figures from the store: confusion matrices and spectra."""
 
 import textwrap
+from functools import cache
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import IdentityTransform
 from numpy.typing import NDArray
 
 from analysis.analyse import Analysis
@@ -34,21 +40,33 @@ def confusion_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
             ylabel="True" if leftmost else "",
         )
         if len(classes) <= MAX_NAMED_CLASSES:
-            names, size = list(map(drawn, classes)), min(5.5, 100 / len(classes))
+            names, size = list(map(drawn, classes)), min(6.5, 120 / len(classes))
             axes.set_xticks(range(len(classes)), names, rotation=90, fontsize=size)
             axes.set_yticks(range(len(classes)), names if leftmost else [""] * len(names), fontsize=size)
-            for true, predicted in np.argwhere(shares > 0.5).tolist():
-                share = shares[true, predicted]
-                axes.text(
-                    predicted,
-                    true,
-                    f"{share:.0f}",
-                    ha="center",
-                    va="center",
-                    fontsize=min(5.5, 45 / len(classes)),
-                    color="white" if share > 55 else "black",
-                )
+            _write_shares(axes, shares, min(6.5, 55 / len(classes)))
     return figure
+
+
+def _write_shares(axes: Axes, shares: NDArray[np.float64], points: float) -> None:
+    """The numbers are drawn as one collection of outlines, which is many times faster than a text for each."""
+    true, predicted = np.nonzero(shares > 0.5)
+    shown = shares[true, predicted]
+    numbers = PathCollection(
+        [_outline(f"{share:.0f}") for share in shown],
+        sizes=[points**2],
+        offsets=np.c_[predicted, true],
+        offset_transform=axes.transData,
+        transform=IdentityTransform(),
+        facecolors=["white" if share > 55 else "black" for share in shown],
+        linewidths=0,
+    )
+    axes.add_collection(numbers, autolim=False)
+
+
+@cache
+def _outline(text: str) -> Path:
+    outline = TextPath((0, 0), text, size=1)
+    return Path(outline.vertices - (outline.vertices.min(0) + outline.vertices.max(0)) / 2, outline.codes)
 
 
 def spectra_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
@@ -76,8 +94,9 @@ def spectra_figure(analysis: Analysis, evidence: Evidence) -> Figure | None:
         reach = 0.55 * max(float(np.ptp(spectra)), float(np.ptp(shown[0][2])), 1e-3)
         middle = (spectra.min() + spectra.max()) / 2
         axes.set(title=title, ylim=(middle - reach, middle + reach))
-        axes.tick_params(labelsize=5, length=2)
+        axes.tick_params(labelsize=6, length=2)
+        axes.locator_params(nbins=3)
     figure.legend(lines.values(), map(drawn, lines), title="Device", loc="outside right center")
-    figure.supxlabel("Mel band", fontsize=7)
-    figure.supylabel("Mean log-mel", fontsize=7)
+    figure.supxlabel("Mel band", fontsize=8)
+    figure.supylabel("Mean log-mel", fontsize=8)
     return figure

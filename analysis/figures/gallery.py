@@ -59,8 +59,10 @@ def figures(analysis: Analysis) -> Iterator[tuple[str, Figure | None]]:
 
 def _render(figure: Figure) -> Picture:
     png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png")
-    # The layout is settled, and solving it again would cost as much as drawing.
+    # Left to `savefig`, the layout would be solved for each format, and that costs as much as drawing.
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
     figure.set_layout_engine(None)
+    figure.savefig(png, format="png")
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Picture(png.getvalue(), pdf.getvalue(), figure.get_figwidth())

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from analysis.results.scores import Array
 
-FONT_SIZE = 5.5
+FONT_SIZE = 6.5
 # In points.
 GRID_STEP, MARKER_RADIUS, LEADER_FROM = 2.0, 2.5, 4.0
 PADDING = np.array([2.0, 0.8])

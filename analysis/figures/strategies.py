@@ -47,7 +47,7 @@ def strategies_figure(analysis: Analysis) -> Figure | None:
     figure = new_figure(COLUMN, 4.1, analysis.figure_notes)
     axes = figure.add_subplot()
     if by_setting:
-        axes.set_title(_without_statistics(analysis), fontsize=6, loc="left")
+        axes.set_title(_without_statistics(analysis), fontsize=7, loc="left")
     places = np.array([(point.x.mean, point.y.mean) for point in points])
     markers = _markers([point.method for point in points])
     for point, (x, y) in zip(points, places, strict=True):

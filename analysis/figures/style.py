@@ -18,7 +18,8 @@ DPI = 200
 # Okabe and Ito's palette, without the yellow that vanishes on white.
 COLOURS = ("#000000", "#E69F00", "#0072B2", "#009E73", "#D55E00", "#CC79A7", "#56B4E9")
 GREY = "#8A8A8A"
-FONT = "DejaVu Sans"
+# It matches the Times of conference papers. Matplotlib's usual font also takes a fifth longer to lay out and embed.
+FONT = "STIXGeneral"
 LABEL_CHARACTERS = 56
 NOTE_CHARACTERS = 21
 """Per inch."""
@@ -30,11 +31,11 @@ def paper_style(texts: Iterable[str]) -> Iterator[None]:
     fonts = dict.fromkeys([FONT, *filter(None, map(_font_with, sorted(set("".join(texts)))))])
     settings = {
         "font.family": list(fonts),
-        "font.size": 7,
-        "axes.titlesize": 7,
+        "font.size": 8,
+        "axes.titlesize": 8,
         # A title with no fixed place makes every drawing measure all the ticks below it.
         "axes.titley": 1.0,
-        "legend.fontsize": 6,
+        "legend.fontsize": 7,
         "legend.frameon": False,
         "text.parse_math": False,
         "text.usetex": False,
@@ -58,7 +59,7 @@ def new_figure(width: float, height: float, notes: list[str]) -> Figure:
     figure = Figure((width, height), DPI, layout="constrained")
     FigureCanvasAgg(figure)
     if notes:
-        figure.suptitle(textwrap.fill(" ".join(notes), int(NOTE_CHARACTERS * width)), fontsize=5.5, color="#555555")
+        figure.suptitle(textwrap.fill(" ".join(notes), int(NOTE_CHARACTERS * width)), fontsize=6.5, color="#555555")
     return figure
 
 
