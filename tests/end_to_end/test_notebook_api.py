@@ -55,7 +55,7 @@ def test_a_dataframe_gives_the_tests_and_the_table_of_its_file(stored, without_f
     read = pd.read_csv(stored.folder / "results.csv")
     for frame in (stored.results, read, read.set_index(["cell", "seed"])):
         assert sweeps.compare(frame, margin=2) == of_file
-    assert (sweeps.report(read, to=tmp_path) / "table.md").read_text().count("MVN-CADA") == 1
+    assert (sweeps.report(read, to=tmp_path) / "table.md").read_text().count("\n| MVN-CADA ") == 1
     own = pd.DataFrame({"Method": ["=a", "b"] * 3, "Seed": [0, 0, 1, 1, 2, 2], "err": [3, 1, 4, 1.5, 5, np.nan]})
     compared = sweeps.compare(own, value="err", by="Method", lower_is_better=True)
     assert [(cell["label"], cell["mean"]) for cell in compared["cells"]] == [("=a", 4), ("b", 1.25)]

@@ -80,9 +80,7 @@ def test_every_method_changes_the_predictions_and_its_caveat_is_in_every_table(f
     for name in ("table.md", "table.csv", "table.tex", "tests.csv", "results.csv", "report.html"):
         assert all(mark in (first / "tiny" / name).read_text() for mark in ("test audio", "oracle", "parallel clips"))
     report = (first / "tiny" / "report.html").read_text()
-    assert report.count("<table>") == report.count(
-        "[test audio]: it learns from the audio that it is tested on.</p>"
-    ) + report.count("[test audio]: it learns from the audio that it is tested on. ")
+    assert report.count("<table") == report.count("[test audio]: it learns from the audio that it is tested on.") > 10
 
 
 def test_one_training_serves_every_rule_and_each_takes_the_epoch_that_it_should(first):
