@@ -1,8 +1,10 @@
 """The `scenesweep` command: options and exit statuses around the calls of the Python API."""
 
+import atexit
 import faulthandler
 import gc
 import json
+import os
 import shlex
 import signal
 import sys
@@ -357,6 +359,8 @@ def main() -> None:
     # A user's code is tried in this process, and a crash in it must show where it happened.
     faulthandler.enable(all_threads=False)
     tune_process()
+    # This runs last of all. After it, Triton would list the objects that `gc.freeze` keeps as leaks.
+    atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
     try:
         app(prog_name="scenesweep")
     except (InputError, ResultsError) as error:
