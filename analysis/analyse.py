@@ -1,5 +1,6 @@
 """Every statistic of one set of results, worked out once for the tables, the figures and the report."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from analysis.stats.splits import REDRAWS, corrected_test
 from analysis.stats.ttests import Contrast, adjusted_together, as_family, contrast
 
 ONLY_COLUMN = "all cells"
+LOWER_IS_BETTER = re.compile(r"(?<![a-z])(loss|error)(?![a-z])")
 DEFAULT_GAINS = (1.0, 2.0, 5.0)
 
 
@@ -64,7 +66,7 @@ class Analysis:
         self.metric = options.metric or results.design.metric
         self.domain = options.domain or ("target" if "target" in results.domains else results.domains[0])
         self.arms = results.arms(self.domain, self.metric)
-        self.sign = -1 if options.lower_is_better or self.metric == "log_loss" else 1
+        self.sign = -1 if options.lower_is_better or LOWER_IS_BETTER.search(self.metric) else 1
         # Accuracy as a fraction needs more decimals than accuracy in percent.
         self.small_scale = 0 < max((np.abs(arm.values).max() for arm in self.arms if arm.n), default=0) < 5
         self.digits = 3 if self.small_scale else 1

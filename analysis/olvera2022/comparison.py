@@ -7,7 +7,8 @@ from importlib.resources import files
 
 from analysis.analyse import Analysis, Options
 from analysis.results.evidence import EvaluationSet
-from analysis.results.reading import Columns, TextTable, read_results
+from analysis.results.reading import read_results
+from analysis.results.text_table import Columns, TextTable
 from analysis.stats.families import PAPER_COMPARISONS
 from analysis.stats.ttests import ALPHA, Contrast
 from analysis.tables.table import Table

@@ -15,6 +15,7 @@ CAVEATS, LABEL, IDLE_AXES, CONTROL = "caveats", "cell", "same_for_any", "control
 TEST_RATIO, BUDGET, CHOSEN = "test_per_training_clip", "search_budget", "search_chose"
 OPTIONAL_COLUMNS = (IDLE_AXES, CONTROL, TEST_SET, TEST_RATIO, BUDGET, CHOSEN, CAVEATS)
 RESULT_COLUMNS = ["seed", "domain", "n", "accuracy", "macro_accuracy", "log_loss"]
+ONLY_DOMAIN = "all"
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -14,8 +15,9 @@ from analysis.results.averaging import Averaged, average, axes_beyond
 from analysis.results.design import Cell, Design
 from analysis.results.evidence import Evidence
 from analysis.results.merging import merge
-from analysis.results.reading import Columns, TextTable, read_results
+from analysis.results.reading import is_header, read_results
 from analysis.results.scores import Results
+from analysis.results.text_table import Columns, TextTable
 from analysis.tables.table import Table
 from asc.data.formats.tables import column_name, named_columns, read_table
 from asc.errors import InputError
@@ -183,18 +185,18 @@ def _load(source: Source, request: Request) -> tuple[Results, Evidence | None]:
         seed=request.seed and column_name(request.seed),
         by=by,
         n=request.n,
+        domain=request.domain and request.domain.casefold(),
     )
+    is_its_header = partial(is_header, columns=columns)
     expected = (
         f"a column {request.value!r}"
         if request.value
         else "an `accuracy` column, or `mean` and `sd` columns. Name the score's column with --value"
     )
     if isinstance(source, Path):
-        table = TextTable(source.name, *read_table(source, columns.is_header, expected))
+        table = TextTable(source.name, *read_table(source, is_its_header, expected))
     else:
-        table = TextTable(
-            FRAME_NAME, *named_columns(text_rows(source), f"The {FRAME_NAME}", columns.is_header, expected)
-        )
+        table = TextTable(FRAME_NAME, *named_columns(text_rows(source), f"The {FRAME_NAME}", is_its_header, expected))
     return read_results(table, columns), None
 
 

@@ -91,7 +91,7 @@ def test_an_empty_score_is_a_missing_seed(tmp_path):
     ("text", "options", "message"),
     [
         (table(rows=[*ROWS, ROWS[0]]), {}, "line 10: a second score"),
-        (table(rows=[*ROWS, ("NA", "mean", 60)]), {}, "line 10: seed 'mean'"),
+        (table(rows=[*ROWS, ("NA", "best", 60)]), {}, "line 10: seed 'best'"),
         (table(rows=[*ROWS, ("Total", 12, 490)]), {}, "line 10: 'Total' looks like a summary row"),
         (table(rows=[*ROWS, ("NA", 9, "good")]), {}, "line 10: accuracy 'good'"),
         (table(rows=[*ROWS, ("na", 9, 60)]), {}, "spelled both 'NA' and 'na'"),
@@ -99,7 +99,7 @@ def test_an_empty_score_is_a_missing_seed(tmp_path):
         (table(rows=[*ROWS, ("NA", 9, "60%")]), {}, "units may differ"),
         (table().replace(".", ","), {}, "4 values for 3 columns"),
         ("method;seed;score\nx;0;1,234\nx;1;2,345\n", {"value": "score"}, "ambiguous"),
-        (table("method,seed,accuracy,time\n", "{0},{1},{2},{2}\n"), {}, "--by"),
+        ("method,seed,accuracy\nx,0,1\ny,1,2\n", {}, "--by"),
         (table("method,seed,score\n"), {}, "--value"),
         ("method,mean,sd\nx,1,1\ny,2,1\n", {}, "--n"),
         ("method,mean,sd\nx,1,-1\ny,2,1\n", {"n": 5}, "negative"),

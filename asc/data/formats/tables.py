@@ -11,9 +11,11 @@ from pathlib import Path
 from asc.errors import InputError
 
 MAX_BYTES = 500_000_000
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 SEPARATORS = "\t;,|"
 SAMPLE_CHARACTERS = 65_536
 TITLE_LINES = 100
+MOST_NAMED_COLUMNS = 50
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Row:
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    if path.suffix.casefold() in WORKBOOKS:
+        raise InputError(f"{path} is a workbook. Save its sheet as CSV.")
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{path} is larger than the limit of {limit:,} bytes.")
@@ -69,7 +73,9 @@ def named_columns(
     """Does the work of `read_table`. `origin` is what messages call the table."""
     start = next((at for at, row in enumerate(rows) if is_header(set(map(column_name, row.cells)))), None)
     if start is None:
-        raise InputError(f"{origin} has no header row with {expected}.")
+        found = max((row.cells for row in rows[:TITLE_LINES]), key=len, default=[])[:MOST_NAMED_COLUMNS]
+        listed = f" Its columns seem to be: {', '.join(cell[:60] for cell in found)}." if found else ""
+        raise InputError(f"{origin} has no header row with {expected}.{listed}")
     header = [column_name(cell) for cell in rows[start].cells]
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{origin}, line {rows[start].line}: the column {repeated[0]!r} appears twice.")
