@@ -21,7 +21,7 @@ GREY = "#8A8A8A"
 # It matches the Times of conference papers. Matplotlib's usual font also takes a fifth longer to lay out and embed.
 FONT = "STIXGeneral"
 LABEL_CHARACTERS = 56
-NOTE_CHARACTERS = 21
+NOTE_CHARACTERS = 23
 """Per inch."""
 
 
