@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from typing import Protocol
 
 LARGEST_BATCH, FEWEST_BATCHES_PER_CORE = 64, 8
+# A process that extracts features takes three seconds and 0.3 GB to start.
+FEWEST_FOR_PROCESSES, MOST_PROCESSES, IDLE_SECONDS = 10_000, 16, 2
 
 
 class Progress(Protocol):
@@ -16,16 +18,25 @@ def no_progress[Item](items: Iterable[Item], total: int, label: str) -> Iterator
 
 
 def map_clips[Item, Result](
-    work: Callable[[Item], Result], items: Sequence[Item], label: str, progress: Progress
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, progress: Progress, portable: bool = False
 ) -> list[Result]:
-    """Threads suffice: hashing, decoding and the FFT all release the interpreter lock."""
+    """Runs in threads, since hashing, decoding and the FFT release the interpreter lock for most of their time.
+
+    `portable` work is small when it is pickled, and changes nothing in memory. For many items it runs in processes.
+    """
     from joblib import Parallel, cpu_count, delayed
 
     if not items:
         return []
     # For a short clip, handing out the work would take as long as doing it.
     batch = max(1, min(LARGEST_BATCH, len(items) // (FEWEST_BATCHES_PER_CORE * cpu_count())))
-    parallel = Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=batch)
+    if portable and len(items) >= FEWEST_FOR_PROCESSES:
+        cores, batch = min(cpu_count(), MOST_PROCESSES), 4 * batch
+        parallel = Parallel(
+            cores, "loky", "generator", batch_size=batch, max_nbytes=None, idle_worker_timeout=IDLE_SECONDS
+        )
+    else:
+        parallel = Parallel(-1, "threading", "generator", batch_size=batch)
     results = parallel(delayed(work)(item) for item in items)
     return list(progress(results, len(items), label))
 

@@ -11,6 +11,7 @@ MAX_CLIP_VALUES, MAX_SPECTRUM_VALUES = 16_000_000, 128_000_000
 MAX_SPLITS = 100
 
 Name = Annotated[str, BeforeValidator(lambda name: str(name).strip().casefold())]
+ColumnName = Annotated[Name, OmittedAt("auto")]
 Names = Annotated[
     tuple[Name, ...], Field(min_length=1), BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
@@ -70,11 +71,37 @@ class SyntheticSettings(Settings):
     """The clips of each class in the corpus to fine-tune on. A third of them are labelled."""
 
 
-class SplitSettings(Settings):
+class ColumnSettings(Settings):
+    """The names of a manifest's columns."""
+
+    path_column: ColumnName = "auto"
+    """The manifest's column of the files. In these seven, `auto` takes a usual name, and `none` no column."""
+    label_column: ColumnName = "auto"
+    """The column of the classes."""
+    device_column: ColumnName = "auto"
+    """The column of the recording devices."""
+    split_column: ColumnName = "auto"
+    """The column of a published split. With `none`, folders such as `train` and `test` do not count either."""
+    fold_column: ColumnName = "auto"
+    """The column of published folds."""
+    group_column: ColumnName = "auto"
+    """The column of the groups whose clips are not independent."""
+    city_column: ColumnName = "auto"
+    """The column of the cities."""
+
+    @property
+    def columns(self) -> "ColumnSettings":
+        """These settings alone, without those of a subclass."""
+        return ColumnSettings(**{name: getattr(self, name) for name in ColumnSettings.model_fields})
+
+
+class SplitSettings(ColumnSettings):
     """What the split of every recipe has."""
 
     corpus: Annotated[str | None, OmittedAt(None)] = None
     """The corpus's folder or manifest, in place of `--data`."""
+    long_files: Annotated[Literal["auto", "cut", "crop"], OmittedAt("auto")] = "auto"
+    """Whether a long file is cut into clips, or cropped to one. `auto` crops DCASE folders and CAS lists."""
     test_share: Share = 0.2
     """The share of each class's clips that is tested, if the corpus has no split of its own."""
     folds: Annotated[Annotated[int, Field(ge=2, le=MAX_SPLITS)] | None, OmittedAt(None)] = None
@@ -181,6 +208,8 @@ class FeatureSettings(Settings):
     """Audio is resampled to this rate, in Hz."""
     seconds: Annotated[float, Field(gt=0, le=600)] = 10.0
     """Audio is cut or padded to clips of this length."""
+    channel: Annotated[Count | None, OmittedAt(None)] = None
+    """The channel that is heard, counted from 1. By default it is the mean of all."""
     fft: Annotated[int, Field(ge=16, le=65_536)] = 2_048
     """The size of the FFT, in samples."""
     hop: Count = 1_024

@@ -87,6 +87,19 @@ def corpus(folder: Path) -> None:
     scenesweep("data check --quick, 23,035 clips", "data", "check", "--quick", folder / "clips.csv")
 
 
+def long_list(folder: Path) -> None:
+    """Reads and splits a manifest that has no split. It opens no audio."""
+    splitting = (
+        "import sys; from pathlib import Path; from asc.data.sources import Source; from asc.parallel import "
+        "no_progress; from asc.settings import DataSettings; settings = DataSettings(long_files='crop');"
+        "source = Source(Path(sys.argv[1]), no_progress); source.split(source.corpus(settings, 10), settings)"
+    )
+    for count in (250_000, 2_500_000):
+        rows = (f"audio/{at}.wav,scene{at % 10},{'abc'[at % 3]}\n" for at in range(count))
+        (folder / "clips.csv").write_text("path,label,device\n" + "".join(rows))
+        measure(f"a manifest of {count:,} rows", "-c", splitting, folder / "clips.csv")
+
+
 def predict(folder: Path) -> None:
     for at in range(60):
         (path := folder / "tree" / "ab"[at % 2] / f"scene{at % 3}" / f"{at}.wav").parent.mkdir(
@@ -104,7 +117,7 @@ def predict(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks: list[Callable[[Path], None]] = [start_up, demo, other_demos, report, corpus, predict]
+    benchmarks: list[Callable[[Path], None]] = [start_up, demo, other_demos, report, corpus, long_list, predict]
     for benchmark in benchmarks:
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as name:

@@ -167,6 +167,10 @@ def describe_oddity(oddity: str, names: list[str]) -> str:
     return f"{oddity}: {', '.join(names[:EXAMPLES])}{more}"
 
 
+def describe_passed_over(names: Sequence[str]) -> str:
+    return describe_oddity(f"files that are not named as audio, and were passed over ({len(names):,})", list(names))
+
+
 def summarise(tallies: Mapping[Kind, Tally]) -> str:
     done = ", ".join(f"{kind} {tally.done}/{tally.total}" for kind, tally in tallies.items())
     running, failed = sum(t.running for t in tallies.values()), sum(t.failed for t in tallies.values())

@@ -23,7 +23,7 @@ def unrelated_to_runs(table: TextTable, candidates: list[str], seed_column: str 
     if seed_column and frame[seed_column].nunique() == 1:
         return []
     axes, domains = list(candidates), frame["domain"].nunique() if "domain" in frame else 1
-    for name in sorted(candidates[::-1], key=lambda name: -frame[name].nunique()):
+    for name in sorted(candidates, key=lambda name: frame[name].nunique())[::-1]:
         others = [axis for axis in axes if axis != name]
         if not others or frame[name].nunique() == 1:
             continue

@@ -76,7 +76,7 @@ def _read_runs(table: TextTable, columns: Columns, score: str) -> Results:
     tried_again = has_failed & scores.loc[has_failed.sort_values(kind="stable").index].duplicated(run)
     scores = scores[~tried_again.sort_index()]
     if (repeated := scores.duplicated(run)).any():
-        row = int(repeated.idxmax())
+        row = int(scores.index[repeated][0])
         raise table.refuse(
             row,
             (

@@ -1,49 +1,30 @@
-"""Decoding audio files."""
+"""From a recording to the mono clips that a network hears."""
 
+import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 from numpy.typing import NDArray
 
+from asc.data.decoding import AudioFile, Samples, UnreadableAudio
 from asc.settings import FeatureSettings
 
 # Of the clip length. Anything shorter would be mostly padding.
 SHORTEST_SHARE = 0.5
 
 
-class UnreadableAudio(Exception):
-    """The message says what is wrong with the file, without naming it."""
+def as_mono(samples: Samples, channel: int | None) -> NDArray[np.float32]:
+    """Returns one channel, counted from 1, or else their mean. A mono recording is taken as it is."""
+    if len(samples) == 1 or channel:
+        if problem := channel_problem(len(samples), channel):
+            raise UnreadableAudio(problem)
+        return np.array(samples[min(channel or 1, len(samples)) - 1], np.float32)
+    return np.asarray(sum(samples[1:], start=samples[0]) / np.float32(len(samples)), np.float32)
 
 
-class SequentialFile(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        """soundfile seeks after every read of a seekable file, and a seek in an MP3 garbles the next frames."""
-        return False
-
-
-@contextmanager
-def open_audio(path: Path) -> Iterator[soundfile.SoundFile]:
-    if not path.is_file():
-        raise UnreadableAudio("missing")
-    try:
-        with SequentialFile(path) as audio:
-            if not audio.frames:
-                raise UnreadableAudio("holds no samples")
-            yield audio
-    except soundfile.LibsndfileError as error:
-        raise UnreadableAudio(f"undecodable ({error.error_string.rstrip('.')})") from None
-
-
-def read_samples(audio: soundfile.SoundFile, seconds: float) -> NDArray[np.float32]:
-    """The next `seconds`, as frames × channels."""
-    samples: NDArray[np.float32] = audio.read(round(seconds * audio.samplerate), dtype="float32", always_2d=True)
-    if not samples.size or not np.isfinite(samples).all():
-        raise UnreadableAudio("undecodable (it ends early, or its samples are not finite numbers)")
-    return samples
+def channel_problem(channels: int, channel: int | None) -> str | None:
+    return f"it has {channels} channels, and so no channel {channel}" if 1 < channels < (channel or 0) else None
 
 
 def count_cuts(duration: float, seconds: float) -> int:
@@ -51,14 +32,21 @@ def count_cuts(duration: float, seconds: float) -> int:
     return max(1, int(duration / seconds + 1 - SHORTEST_SHARE))
 
 
-def read_cut(audio: soundfile.SoundFile, cut: int, settings: FeatureSettings) -> NDArray[np.float32]:
-    """Mono audio at the feature rate, cropped or zero-padded at its end to the clip length. Read cuts in order."""
-    while (behind := cut * round(settings.seconds * audio.samplerate) - audio.tell()) > 0:
-        read_samples(audio, min(behind / audio.samplerate, settings.seconds))
-    samples = read_samples(audio, settings.seconds)
-    # Adding whole channels is several times faster than a mean along the short axis.
-    mono = sum(samples.T[1:], start=samples[:, 0]) / np.float32(samples.shape[1])
-    return as_clip(mono, audio.samplerate, settings)
+def read_cut(audio: AudioFile, cut: int, settings: FeatureSettings) -> NDArray[np.float32]:
+    """Returns mono audio at the feature rate, cropped or padded at its end to the clip length. Read cuts in order."""
+    for _ in range(cut - audio.position // max(1, round(settings.seconds * audio.sample_rate))):
+        audio.read(settings.seconds)
+    if not (samples := audio.read(settings.seconds)).size:
+        raise UnreadableAudio("undecodable (it ends early)")
+    return as_clip(as_mono(samples, settings.channel), audio.sample_rate, settings)
+
+
+def read_every_cut(audio: AudioFile, settings: FeatureSettings) -> Iterator[NDArray[np.float32]]:
+    for cut in itertools.count():
+        samples = audio.read(settings.seconds)
+        if not samples.size or cut >= count_cuts(audio.position / audio.sample_rate, settings.seconds):
+            return
+        yield as_clip(as_mono(samples, settings.channel), audio.sample_rate, settings)
 
 
 def cuts_of(mono: NDArray[np.float32], sample_rate: int, settings: FeatureSettings) -> Iterator[NDArray[np.float32]]:

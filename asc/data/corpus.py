@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3")
 Role = Literal["devices", "scenes", "pretraining", "supervised"]
 """What a corpus is for: adaptation between its devices, fine-tuning, the pretraining before that, or plain training."""
 
@@ -71,12 +70,3 @@ def parallel_pairs(ours: Sequence[Clip], theirs: Sequence[Clip], device: str) ->
     return [
         (place[clip.moment], at) for at, clip in enumerate(theirs) if clip.device != device and clip.moment in place
     ]
-
-
-def audio_files(folder: Path) -> list[Path]:
-    """Hidden files are left out: macOS leaves a `._name.wav` beside each clip that it copies."""
-    found = []
-    for path in sorted(folder.iterdir()):
-        if not path.name.startswith((".", "__MACOSX")):
-            found += audio_files(path) if path.is_dir() else [path] * (path.suffix.casefold() in AUDIO_SUFFIXES)
-    return found

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from asc.data.audio import UnreadableAudio, open_audio, read_cut
+from asc.data.audio import read_cut
+from asc.data.decoding import UnreadableAudio, open_audio
 from asc.errors import InputError
 from asc.settings import FeatureSettings
 

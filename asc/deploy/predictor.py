@@ -11,7 +11,8 @@ import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file
 
-from asc.data.audio import UnreadableAudio, count_cuts, open_audio, read_cut
+from asc.data.audio import read_every_cut
+from asc.data.decoding import UnreadableAudio, open_audio
 from asc.data.splits.scenes import LABELLED
 from asc.deploy.folder import CODE, EXTRAS, ModelCard, open_model, weights_name
 from asc.engine.backend import Backend
@@ -60,6 +61,7 @@ class Predictor:
         }
         self.statistics = Statistics(summaries, card.features.frames, card.source)
         self.log_mel = LogMel(card.features)
+        self.channel = card.features.channel
 
     @staticmethod
     def open(folder: Path, trust_code: bool = False, allow_gpu: bool = True) -> "Predictor":
@@ -134,12 +136,12 @@ class Predictor:
             yield from zip(tags, torch.stack(by_seed).mean(0).cpu().numpy(), strict=True)
 
     def _cuts(self, paths: Iterable[Path]) -> Iterator[tuple[Path, float, NDArray[np.float32]]]:
-        settings = self.card.features
+        settings = self.card.features.model_copy(update={"channel": self.channel})
         for path in paths:
             try:
                 with open_audio(path) as audio:
-                    for cut in range(count_cuts(audio.frames / audio.samplerate, settings.seconds)):
-                        yield path, cut * settings.seconds, read_cut(audio, cut, settings)
+                    for cut, clip in enumerate(read_every_cut(audio, settings)):
+                        yield path, cut * settings.seconds, clip
             except UnreadableAudio as error:
                 raise InputError(f"{path}: {error}") from None
 

@@ -37,7 +37,7 @@ def fetch_data(
 ) -> Path:
     """Downloads and unpacks a public corpus, and returns its folder."""
     from asc.data.download.fetching import fetch
-    from asc.data.download.releases import ZENODO, find_release
+    from asc.data.download.releases import find_release
 
     release, display = find_release(name), Display()
     folder = Path(to).expanduser() / name.casefold()
@@ -45,7 +45,7 @@ def fetch_data(
         release,
         folder,
         optional_path(archives) or folder / "archives",
-        mirror or ZENODO,
+        mirror,
         display.say,
         display.console.is_terminal,
     )

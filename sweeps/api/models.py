@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from asc.errors import InputError
 from sweeps.api.arguments import optional_path
 from sweeps.environment import environment_restored
 from sweeps.progress import Display
@@ -41,13 +42,22 @@ def export(
 
 @environment_restored()
 def load_model(
-    model: str | Path, *, device: str | None = None, calibrate: str | Path | None = None, trust_code: bool = False
+    model: str | Path,
+    *,
+    device: str | None = None,
+    calibrate: str | Path | None = None,
+    channel: int | None = None,
+    trust_code: bool = False,
 ) -> "Model":
     """Loads an exported model, to keep and to call on waveforms or files."""
     from asc.deploy.predictor import Predictor
     from sweeps.commands.predict import Model
 
-    return Model(Predictor.open(Path(model).expanduser(), trust_code), device, optional_path(calibrate), Display())
+    if channel is not None and channel < 1:
+        raise InputError("--channel counts from 1.")
+    predictor = Predictor.open(Path(model).expanduser(), trust_code)
+    predictor.channel = channel or predictor.channel
+    return Model(predictor, device, optional_path(calibrate), Display())
 
 
 @environment_restored()
@@ -57,11 +67,12 @@ def predict(
     *,
     device: str | None = None,
     calibrate: str | Path | None = None,
+    channel: int | None = None,
     segments: bool = False,
     probabilities: bool = False,
     submission: str | Path | None = None,
     trust_code: bool = False,
 ) -> "pd.DataFrame":
     """Labels audio files, folders of them or lists of them with an exported model."""
-    loaded = load_model(model, device=device, calibrate=calibrate, trust_code=trust_code)
+    loaded = load_model(model, device=device, calibrate=calibrate, channel=channel, trust_code=trust_code)
     return loaded.predict(audio, segments=segments, probabilities=probabilities, submission=submission)

@@ -245,7 +245,7 @@ def fetch(
     name: Annotated[str, Argument(help="tut2018, tau2019, tau2020, tau2022 or cas2023.")],
     to: Annotated[Path, Option(help="The corpus goes into TO/NAME.")] = Path("data"),
     archives: Annotated[Path | None, Option(help="Where archives are, or go. [default: TO/NAME/archives]")] = None,
-    mirror: Annotated[str | None, Option(help="A server that stands in for Zenodo.")] = None,
+    mirror: Annotated[str | None, Option(help="A server that stands in for Zenodo and GitHub.")] = None,
 ) -> None:
     """Download and unpack a public corpus."""
 
@@ -292,6 +292,7 @@ def predict(
     audio: Annotated[list[Path], Argument(help="Audio files, folders of them, or lists with a device per file.")],
     device: Device = None,
     calibrate: Calibrate = None,
+    channel: Annotated[int | None, Option(help="The channel to hear, from 1. [default: as in training]")] = None,
     segments: Annotated[bool, Option("--segments", help="A row per clip length, not per file.")] = False,
     probabilities: Annotated[bool, Option("--probabilities", help="Add every class's probability.")] = False,
     submission: Annotated[Path | None, Option(metavar="FILE", help="Also write a DCASE submission.")] = None,
@@ -299,7 +300,7 @@ def predict(
 ) -> None:
     """Print a CSV of path, label and probability."""
 
-    loaded = sweeps.load_model(model, device=device, calibrate=calibrate, trust_code=trust_code)
+    loaded = sweeps.load_model(model, device=device, calibrate=calibrate, channel=channel, trust_code=trust_code)
     for row in loaded.rows(audio, segments=segments, probabilities=probabilities, submission=submission):
         print(csv_text([row]), end="")
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from analysis.escaping import csv_text
 from asc.data import health
-from asc.data.sources import Source, is_cas
+from asc.data.formats.listing import NoDevices
+from asc.data.sources import Source
 from asc.data.splits.splitfile import HEADER, split_rows
 from asc.errors import InputError
 from sweeps.config.cells import CellReader
@@ -37,13 +38,26 @@ class DataReport(TypedDict):
     dropped_parallel: int
     unused: int
     warnings: list[str]
+    passed_over: list[str]
+    clips: str
+    """It says how files become clips."""
 
 
 def check_corpus(path: Path, overrides: Iterable[str], quick: bool, write: Path | None, display: Display) -> DataReport:
-    """Splits a corpus as the recipe would. CAS lists can only be for the semi-supervised recipe."""
-    settings = apply_overrides(
-        {"name": "check", "recipe": "semi-supervised" if is_cas(path) else "adaptation"}, overrides
+    """Splits a corpus as its recipe would. By default that is adaptation, if the corpus has devices."""
+    settings = apply_overrides({"name": "check"}, overrides)
+    try:
+        return _check(path, {"recipe": "adaptation"} | settings, quick, write, display)
+    except NoDevices:
+        if "recipe" in settings:
+            raise
+    display.say(f"{path} names no recording devices, so it is checked for the semi-supervised recipe.")
+    return _check(
+        path, {"recipe": "semi-supervised", "finetune.from_scratch": "true"} | settings, quick, write, display
     )
+
+
+def _check(path: Path, settings: dict[str, Any], quick: bool, write: Path | None, display: Display) -> DataReport:
     header = validate(Header, {name: settings.pop(name) for name in ("name", "recipe")})
     reader = CellReader(
         RECIPES[header.recipe], UserFiles(Path.cwd()), lambda name: [settings[name]] if name in settings else []
@@ -53,11 +67,13 @@ def check_corpus(path: Path, overrides: Iterable[str], quick: bool, write: Path 
     data, seconds = evaluation.data.data, config.features.seconds
     if data.corpus:
         raise InputError("data.corpus would take the place of the corpus that is to be checked. Leave it out.")
-    source = Source(path, display.track, config.data_role)
+    source = Source(path, display.track, config.data_role, data.columns)
+    if not quick:
+        source.headers = source.decoded()
     listed = source.corpus(data, seconds)
     split = source.split(listed, data)
     corpus = source.sides(listed, split)
-    found = source.headers if quick else source.decoded()
+    found = health.as_heard(source.root, source.headers, config.features.channel)
     if not quick:
         health.refuse_leaks(corpus, hash_clips(source, None, display.track))
     if write:
@@ -80,5 +96,7 @@ def check_corpus(path: Path, overrides: Iterable[str], quick: bool, write: Path 
         },
         dropped_parallel=split.dropped,
         unused=split.unused,
-        warnings=data_warnings(split, source.role, found, seconds),
+        warnings=data_warnings(split, source.role, found, seconds, source.passed_over),
+        passed_over=source.passed_over,
+        clips=source.describe(data, seconds),
     )

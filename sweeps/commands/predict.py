@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from analysis.escaping import csv_text
 from asc.data import health
 from asc.data.audio import cuts_of
-from asc.data.corpus import audio_files
 from asc.data.formats.clip_list import LIST_SUFFIXES, ListedClip, listed_clips, read_clip_list
+from asc.data.formats.folders import require_utf8, scan
 from asc.deploy.predictor import Prediction, Predictor, Recorder
 from asc.errors import InputError
 from asc.features.logmel import Floats
 from asc.parallel import no_progress, single_threaded
 from sweeps.environment import environment_restored
 from sweeps.ownership import require_new, write_new
-from sweeps.progress import Display, describe_oddity
+from sweeps.progress import Display, describe_oddity, describe_passed_over
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,9 +147,9 @@ class Model:
         return csv_text([["filename", "scene_label", *(self.classes[index] for index in order)], *rows], "\t")
 
     def _readable(self, audio: Audio) -> list[ListedClip]:
-        clips = _listed(audio)
-        found = health.examine(Path(), [str(clip.path) for clip in clips], no_progress, decode=False)
-        health.refuse_faults(Path.cwd(), {path: clip.fault for path, clip in found.items()})
+        clips = _listed(audio, self._display)
+        examined = health.examine(Path(), [str(clip.path) for clip in clips], no_progress, decode=True)
+        found = health.as_heard(Path.cwd(), examined, self.predictor.channel)
         for oddity, names in health.oddities(found, self.predictor.card.features.seconds).items():
             self._display.warn(describe_oddity(oddity, names))
         return clips
@@ -169,7 +169,7 @@ class Model:
         return [clip if clip.device in known else ListedClip(clip.path) for clip in clips]
 
 
-def _listed(audio: Audio) -> list[ListedClip]:
+def _listed(audio: Audio, display: Display) -> list[ListedClip]:
     """Returns each file once, in the order in which it is first named."""
     if isinstance(audio, str | Path):
         audio = [audio]
@@ -179,7 +179,7 @@ def _listed(audio: Audio) -> list[ListedClip]:
         clips, origin = listed_clips(text_rows(cast("pd.DataFrame", audio)), FRAME_NAME, Path()), f"the {FRAME_NAME}"
     else:
         paths = [Path(path).expanduser() for path in audio]
-        clips, origin = [clip for path in paths for clip in _clips_at(path)], ", ".join(map(str, paths))
+        clips, origin = [clip for path in paths for clip in _clips_at(path, display)], ", ".join(map(str, paths))
     if not clips:
         raise InputError(f"There is no audio in {origin}.")
     distinct = list(dict.fromkeys(clips))
@@ -188,9 +188,12 @@ def _listed(audio: Audio) -> list[ListedClip]:
     return distinct
 
 
-def _clips_at(path: Path) -> list[ListedClip]:
-    if path.is_dir():
-        return list(map(ListedClip, audio_files(path)))
+def _clips_at(path: Path, display: Display) -> list[ListedClip]:
+    if require_utf8(path).is_dir():
+        found = scan(path)
+        if found.others:
+            display.warn(describe_passed_over(list(map(str, found.others))))
+        return list(map(ListedClip, found.audio))
     return read_clip_list(path) if path.suffix.casefold() in LIST_SUFFIXES else [ListedClip(path)]
 
 

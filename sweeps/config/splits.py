@@ -8,9 +8,11 @@ from asc.data.corpus import Corpus, Role
 from asc.data.splits.folds import cities_of
 from asc.errors import InputError
 from asc.schema import typed
+from asc.settings import ColumnSettings
 from sweeps.config.cells import Flat
 from sweeps.config.header import Header
 from sweeps.config.user_files import UserFiles
+from sweeps.config.validation import validate
 from sweeps.recipes.registry import RECIPES
 
 Axes = dict[str, list[Any]]
@@ -56,7 +58,9 @@ def _corpus(fixed: Flat, axes: Axes, data: Path | None, files: UserFiles, role: 
     path = files.corpus(str(fixed["data.corpus"])) if "data.corpus" in fixed else data
     if path is None or "data.corpus" in axes:
         raise InputError("splits.leave_out goes through the devices or the cities of one corpus. Name it with --data.")
-    return Source(path, Display(quiet=True).track, role).as_listed
+    given = {name: fixed[f"data.{name}"] for name in ColumnSettings.model_fields if f"data.{name}" in fixed}
+    columns = validate(ColumnSettings, given, "data.")
+    return Source(path, Display(quiet=True).track, role, columns).as_listed
 
 
 def _tested_cities(corpus: Corpus) -> list[str]:

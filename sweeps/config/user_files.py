@@ -12,7 +12,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from asc.data.corpus import audio_files
+from asc.data.formats.folders import scan
 from asc.digest import digest, file_digest
 from asc.errors import InputError
 from asc.originals import Original
@@ -159,7 +159,7 @@ class UserFiles:
         if path is None:
             kind = "folder" if is_folder else "file"
             raise InputError(f"{setting}: there is no {kind} {text!r} beside the study or in the working folder.")
-        files = audio_files(path) if is_folder else [path]
+        files = scan(path).audio if is_folder else [path]
         if not 0 < len(files) <= MAX_FOLDER_FILES:
             raise InputError(
                 f"{setting}: {path} holds {len(files):,} audio files, and should hold 1 to {MAX_FOLDER_FILES:,}."

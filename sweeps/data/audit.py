@@ -1,12 +1,12 @@
 """What a user should know about a corpus and its split. `data check` and `run` give the same warnings."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from asc.data import health
 from asc.data.corpus import Clip, Role
 from asc.data.splits.protocol import Split, clips_of
-from sweeps.progress import describe_oddity
+from sweeps.progress import describe_oddity, describe_passed_over
 
 
 def leaked_clips(split: Split) -> list[Clip]:
@@ -16,10 +16,14 @@ def leaked_clips(split: Split) -> list[Clip]:
     return [clip for clip in tested if clip.group in groups or clip.segment in segments]
 
 
-def data_warnings(split: Split, role: Role, audio: Mapping[str, health.Health], seconds: float) -> list[str]:
+def data_warnings(
+    split: Split, role: Role, audio: Mapping[str, health.Health], seconds: float, passed_over: Sequence[str] = ()
+) -> list[str]:
     warnings = [describe_oddity(oddity, names) for oddity, names in health.oddities(audio, seconds).items()]
     if problem := health.length_problem(audio, seconds):
         warnings.append(problem)
+    if passed_over:
+        warnings.append(describe_passed_over(passed_over))
     return [*warnings, *_split_warnings(split, role)]
 
 
@@ -33,6 +37,9 @@ def _split_warnings(split: Split, role: Role) -> Iterator[str]:
         )
     if split.parallel_kept:
         yield f"{split.parallel_kept:,} source training clips are parallel to target clips, and are kept"
+    clips = Counter(clip.device for part in split.parts.values() for clip in clips_of(part))
+    if few := [f"{device} has {count}" for device, count in clips.items() if count < len(split.classes)]:
+        yield describe_oddity("devices with fewer clips than there are classes, which may be mistyped", few)
     groups = defaultdict(set)
     for clip in tested:
         groups[clip.label].add(clip.group)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+from asc.data import health
 from asc.data.corpus import Corpus, Role
 from asc.data.sources import Source
 from asc.data.splits.protocol import Split
@@ -12,7 +13,7 @@ from asc.data.splits.shares import official_list
 from asc.digest import digest
 from asc.disk import require_disk
 from asc.errors import InputError
-from asc.settings import AnyDataSettings
+from asc.settings import AnyDataSettings, ColumnSettings
 from sweeps.config.study import Study
 from sweeps.config.user_files import refuse_changed
 from sweeps.data.audit import data_warnings
@@ -90,7 +91,7 @@ class Datasets:
             responses = (
                 list(self.study.user_files.responses(request.responses[0]).files.values()) if request.responses else []
             )
-            source = self._source(request.role, request.data.corpus)
+            source = self._source(request.role, request.data.corpus, request.data.columns)
             self.made[request.id] = Dataset(request, source, corpus, split, self._hashes(source), responses)
         return self.made[request.id]
 
@@ -107,11 +108,13 @@ class Datasets:
             described = describe_split(dataset.split, dataset.request.role)
             if listing := official_list(dataset.source.root, dataset.request.data.fraction):
                 described += f" The training clips are those of {listing.name}."
+            if dataset.source.folds > 1:
+                described += f" {dataset.source.describe(dataset.request.data, dataset.request.features.seconds)}"
             if described not in self._prepared:
                 self.display.say(described)
             if dataset not in self._prepared:
-                dataset.prepare(self.workspace.store, self.display, partial(self._require_unchanged, dataset))
                 self._audit(dataset)
+                dataset.prepare(self.workspace.store, self.display, partial(self._require_unchanged, dataset))
             self._prepared |= {described, dataset}
 
     def unextracted(self, templates: Iterable[Template] | None = None) -> tuple[int, int]:
@@ -132,14 +135,15 @@ class Datasets:
     def _audit(self, dataset: Dataset) -> None:
         if self.corpora.generated:
             return
-        role = dataset.request.role
-        audio = remember_health(dataset.source, dataset.hashes, self.workspace)
-        for warning in data_warnings(dataset.split, role, audio, dataset.request.features.seconds):
+        role, source, features = dataset.request.role, dataset.source, dataset.request.features
+        found = remember_health(source, dataset.hashes, self.workspace, partial(self._require_unchanged, dataset))
+        audio = health.as_heard(source.root, found, features.channel)
+        for warning in data_warnings(dataset.split, role, audio, features.seconds, source.passed_over):
             if (named := f"--pretrain-data: {warning}" if role == "pretraining" else warning) not in self.warnings:
                 self.warnings.append(named)
                 self.display.warn(named)
 
-    def _open(self, role: Role, named: str | None) -> Source:
+    def _open(self, role: Role, named: str | None, columns: ColumnSettings) -> Source:
         given = self.corpora.pretraining if role == "pretraining" else self.corpora.data
         path = self.study.user_files.corpus(named) if named else given
         if path is None:
@@ -147,7 +151,7 @@ class Datasets:
                 f"{self.study.name} pretrains on a corpus of its own. Name it with --pretrain-data, or set "
                 "finetune.checkpoint or finetune.from_scratch."
             )
-        return Source(path, self.display.track, role)
+        return Source(path, self.display.track, role, columns)
 
     def _hash(self, source: Source) -> dict[str, str]:
         try:
@@ -157,8 +161,8 @@ class Datasets:
             raise
 
     def _make_split(self, role: Role, settings: AnyDataSettings, seconds: float) -> tuple[Corpus, Split]:
-        source = self._source(role, settings.corpus)
-        if source.is_cut and not source.lengths:
+        source = self._source(role, settings.corpus, settings.columns)
+        if source.is_cut(settings) and not source.lengths:
             remember_lengths(source, self._hashes(source), self.workspace)
         corpus = source.corpus(settings, seconds)
         return corpus, source.split(corpus, settings)

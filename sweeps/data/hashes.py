@@ -1,8 +1,10 @@
 """Content hashes, lengths and health of audio files, remembered so that an unchanged corpus is not read again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple
 from pathlib import Path
+from typing import Any
 
 from asc.data.health import Health
 from asc.data.sources import Source
@@ -10,6 +12,9 @@ from asc.digest import digest, file_digest
 from asc.parallel import Progress, map_clips
 from sweeps.workspace import Workspace
 from trainables.store.folders import write_atomically
+
+# Raise it with any change that alters the length or the health that is found for a file.
+VERSION = 2
 
 
 def hash_clips(source: Source, workspace: Workspace | None, progress: Progress) -> dict[str, str]:
@@ -26,7 +31,7 @@ def hash_clips(source: Source, workspace: Workspace | None, progress: Progress) 
 
 
 def remember_lengths(source: Source, hashes: dict[str, str], workspace: Workspace) -> None:
-    memory = workspace.store.root / "hashes" / f"{digest(str(source.root), source.role)}.lengths.json"
+    memory = workspace.store.root / "hashes" / f"{digest(str(source.root), source.role, VERSION)}.lengths.json"
     known: dict[str, float] = json.loads(memory.read_bytes()) if memory.exists() else {}
     if all(content in known for content in hashes.values()):
         source.lengths = {name: known[content] for name, content in hashes.items()}
@@ -34,13 +39,17 @@ def remember_lengths(source: Source, hashes: dict[str, str], workspace: Workspac
         write_atomically(memory, json.dumps({hashes[name]: own for name, own in source.read_lengths().items()}))
 
 
-def remember_health(source: Source, hashes: Mapping[str, str], workspace: Workspace) -> dict[str, Health]:
-    memory = workspace.store.root / "hashes" / f"{digest(str(source.root), source.role)}.health.json"
-    known: dict[str, tuple[float, bool, bool]] = json.loads(memory.read_bytes()) if memory.exists() else {}
+def remember_health(
+    source: Source, hashes: Mapping[str, str], workspace: Workspace, require_unchanged: Callable[[], None]
+) -> dict[str, Health]:
+    memory = workspace.store.root / "hashes" / f"{digest(str(source.root), source.role, VERSION)}.health.json"
+    known: dict[str, Sequence[Any]] = json.loads(memory.read_bytes()) if memory.exists() else {}
     if not all(content in known for content in hashes.values()):
-        known |= {hashes[name]: (one.seconds, one.silent, one.clipped) for name, one in source.decoded().items()}
+        known |= {hashes[name]: astuple(one) for name, one in source.decoded().items()}
+        require_unchanged()
         write_atomically(memory, json.dumps(known))
-    return {name: Health(*known[content]) for name, content in hashes.items()}
+    source.headers = {name: Health(*known[content]) for name, content in hashes.items()}
+    return source.headers
 
 
 def _stamp(path: Path) -> str:

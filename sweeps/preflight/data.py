@@ -59,7 +59,7 @@ def _refuse_overlap(pretraining: Dataset, finetuning: Dataset) -> None:
     trained, split = {pretraining.hashes[clip.path] for clip in pretraining.labelled}, finetuning.split
     scored = [clip.path for part in (split.validation, split.test) for clip in clips_of(part)]
     twins = [path for path in dict.fromkeys(scored) if finetuning.hashes[path] in trained]
-    if audible := [path for path in twins if not health.examine_file(finetuning.source.root / path, True).silent]:
+    if audible := [path for path in twins if not health.examine_file(finetuning.source.root / path, True).is_blank]:
         raise InputError(
             "--pretrain-data holds these validation or test clips of --data. Take them out of it:", audible
         )

@@ -127,6 +127,7 @@ def show_data(report: "DataReport") -> None:
             + f"Unlabelled clips left unused: {report['unused']:,}.",
         )
     )
+    print(report["clips"])
     for warning in report["warnings"]:
         print(f"Warning: {warning}")
 

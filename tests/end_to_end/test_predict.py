@@ -98,6 +98,18 @@ def test_calibration_repairs_a_new_recorder(demo, tmp_path, cell):
     assert before < 75 and after > 85
 
 
+def test_silence_and_other_files_are_named_and_cancelling_channels_need_a_choice(demo, model, tmp_path, capsys):
+    path, label = next(iter(clips_of(demo[0], "test", "b").items()))
+    soundfile.write(tmp_path / "dead.wav", np.zeros(24_000), 16_000)
+    soundfile.write(tmp_path / "wired.wav", soundfile.read(path)[0][:, None] * [1, -1], 16_000, "FLOAT")
+    (tmp_path / "notes.md").touch()
+    with pytest.raises(sweeps.InputError, match=r"wired\.wav: its channels cancel"):
+        sweeps.predict(model, tmp_path, device="b")
+    assert sweeps.predict(model, tmp_path, device="b", channel=2)["label"][1] == label
+    said = capsys.readouterr().err
+    assert f"silent: {tmp_path / 'dead.wav'}" in said and "notes.md" in said
+
+
 def test_the_command_prints_csv_and_loads_neither_ray_nor_mlflow(demo, model, tmp_path):
     truth = clips_of(demo[0], "test", "b")
     first, *_, last = truth

@@ -6,7 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asc.data.audio import open_audio, read_cut
+from asc.data.audio import read_cut
+from asc.data.decoding import open_audio
 from asc.features.clips import Clips
 from asc.features.logmel import LogMel
 from asc.features.moments import Statistics, clip_moments, summarise

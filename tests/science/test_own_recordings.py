@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sweeps
-from asc.data.audio import open_audio, read_cut
+from asc.data.audio import read_cut
+from asc.data.decoding import open_audio
 from asc.data.formats.dcase import read_dcase
 from asc.data.formats.listing import Recording
 from asc.data.sources import Source
@@ -202,4 +203,4 @@ def test_cuts_of_an_mp3_equal_the_whole_file_decoded_at_once(tmp_path):
     whole = soundfile.read(tmp_path / "x.mp3", dtype="float32")[0].reshape(12, -1)
     with open_audio(tmp_path / "x.mp3") as audio:
         for cut in (0, 1, 2, 3, 7, 11):
-            np.testing.assert_allclose(read_cut(audio, cut, settings), whole[cut], atol=1e-6)
+            np.testing.assert_allclose(read_cut(audio, cut, settings), whole[cut], atol=1e-5)

@@ -252,7 +252,7 @@ def test_audio_is_found_in_any_folder_and_the_evaluation_list_only_if_it_is_ther
         ("e1", "eval/e1.flac"),
     ]
     write("copy", ["c3"])
-    with pytest.raises(InputError, match=r"c3 of list\.csv could be any of these"):
+    with pytest.raises(InputError, match=r"name c3 could be any of these"):
         split_of(path)
 
 

@@ -6,13 +6,17 @@ from pydantic import BaseModel, TypeAdapter
 
 from asc.errors import InputError
 
-ZENODO = "https://zenodo.org"
+ZENODO, GITHUB = "https://zenodo.org", "https://raw.githubusercontent.com"
 
 
 class Archive(BaseModel):
+    """A file of a release: a zip archive, or a list."""
+
     name: str
     size: int
     md5: str | None
+    github: str | None = None
+    """Its repository, commit and folder, if it is not in the Zenodo record."""
 
 
 class Release(BaseModel):
@@ -20,6 +24,10 @@ class Release(BaseModel):
     record: str
     licence: str
     archives: list[Archive]
+
+    def address(self, archive: Archive, mirror: str | None) -> str:
+        server = (mirror or (GITHUB if archive.github else ZENODO)).rstrip("/")
+        return f"{server}/{archive.github or f'records/{self.record}/files'}/{archive.name}"
 
 
 def find_release(name: str) -> Release:

@@ -13,8 +13,8 @@ CHUNK = 1 << 20
 ADVICE = "Free some space, or name another folder with --to."
 
 
-def unpack(archive: Path, folder: Path) -> None:
-    """Each file arrives by rename, so unpacking again finishes what an interruption left."""
+def unpack(archive: Path, folder: Path) -> list[str]:
+    """Returns the names of its files. Each arrives by rename, so unpacking again finishes an interrupted run."""
     try:
         with zipfile.ZipFile(archive) as opened:
             missing = _missing_members(opened, archive, folder.resolve())
@@ -28,6 +28,7 @@ def unpack(archive: Path, folder: Path) -> None:
                     partial.rename(path)
                 finally:
                     partial.unlink(missing_ok=True)
+            return [member.filename for member in opened.infolist() if not member.is_dir()]
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{archive} is broken ({error}). Delete it and fetch again.") from None
 

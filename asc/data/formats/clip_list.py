@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from asc.data.corpus import AUDIO_SUFFIXES
+from asc.data.formats.columns import USUAL_NAMES
+from asc.data.formats.folders import AUDIO_SUFFIXES, Finder
 from asc.data.formats.listing import folded_name
 from asc.data.formats.tables import Row, column_name, named_columns, read_rows
 from asc.errors import InputError
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt")
-PATH_COLUMNS, DEVICE_COLUMNS = ("path", "filename", "file_name"), ("device", "source_label")
+PATH_COLUMNS, DEVICE_COLUMNS = USUAL_NAMES["path"], USUAL_NAMES["device"]
 
 
 class ListedClip(NamedTuple):
@@ -42,7 +43,8 @@ def listed_clips(rows: list[Row], origin: str, folder: Path) -> list[ListedClip]
     devices = next((columns[name] for name in DEVICE_COLUMNS if name in columns), [""] * len(lines))
     if "" in files:
         raise InputError(f"{origin}, line {lines[files.index('')]}: the path is empty.")
+    finder = Finder(folder)
     return [
-        ListedClip(folder / file.replace("\\", "/"), folded_name(device) or None)
+        ListedClip(folder / finder.on_disk(file.replace("\\", "/")), folded_name(device) or None)
         for file, device in zip(files, devices, strict=True)
     ]

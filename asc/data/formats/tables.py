@@ -51,13 +51,10 @@ def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().casefold())
 
 
-def has_columns(path: Path, names: set[str]) -> bool:
-    """Judged by its first lines."""
-    sample = read_text(path)[:SAMPLE_CHARACTERS].splitlines()
-    return any(
-        names <= {column_name(cell.strip('" ')) for cell in re.split(f"[{SEPARATORS}]", line)}
-        for line in sample[:TITLE_LINES]
-    )
+def first_rows(path: Path) -> list[set[str]]:
+    """Returns the cells of each line that could be a header, spelled as column names."""
+    sample = read_text(path)[:SAMPLE_CHARACTERS].splitlines()[:TITLE_LINES]
+    return [{column_name(cell.strip('" ')) for cell in re.split(f"[{SEPARATORS}]", line)} for line in sample]
 
 
 def read_table(

@@ -24,9 +24,23 @@ def cut_recordings(
     groups = [
         {one.group for one in recordings if one.group and (one.split == "test") == tested} for tested in (False, True)
     ]
-    if shared := sorted(groups[0] & groups[1]):
+    # Published folds stay as they are, and any leak in them is marked later.
+    if (shared := sorted(groups[0] & groups[1])) and not recordings[0].fold:
         raise InputError("These groups have clips in both training and test, which would inflate every score:", shared)
     return by_side(root, clips)
+
+
+def cut_listed_clips(corpus: Corpus, durations: Mapping[str, float], seconds: float) -> Corpus:
+    """Cuts the files of a corpus whose lists take each for one clip."""
+
+    def cut(clips: tuple[Clip, ...]) -> tuple[Clip, ...]:
+        return tuple(
+            replace(clip, cut=number, moment=f"{clip.moment}#{number}") if number else clip
+            for clip in clips
+            for number in range(count_cuts(durations[clip.path], seconds))
+        )
+
+    return replace(corpus, train=cut(corpus.train), test=cut(corpus.test), validation=cut(corpus.validation))
 
 
 def as_clips(
@@ -63,7 +77,7 @@ def by_side(root: Path, clips: Iterable[tuple[Recording, Clip]]) -> Corpus:
 def make_corpus(
     root: Path,
     recordings: list[Recording],
-    durations: Mapping[str, float],
+    durations: Mapping[str, float] | None,
     seconds: float,
     settings: DeviceSplitSettings,
 ) -> Corpus:
@@ -75,7 +89,8 @@ def make_corpus(
     if recordings[0].split is not None:
         if not train or not test:
             raise InputError(
-                "The split column needs both train and test rows. Leave it out to have the clips split for you."
+                "The corpus's own split needs both train and test rows. To have the clips split for you, set "
+                "data.split_column to none."
             )
         return within_own_split(Corpus(root, train, test, validation), settings)
     if settings.test_cities:
