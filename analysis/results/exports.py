@@ -71,8 +71,9 @@ def with_deviations_apart(table: TextTable) -> TextTable:
     """Turns a column of cells such as `61.3 ± 0.7` into one of means and one of deviations."""
     columns = {}
     for name, cells in table.columns.items():
-        found = [MEAN_AND_DEVIATION.fullmatch(cell) for cell in cells if cell.casefold() not in BLANKS]
-        if not found or not all(match and re.match(r"[-−]?[\d.,]+\s*%?$", match[1]) for match in found):
+        found = (MEAN_AND_DEVIATION.fullmatch(cell) for cell in cells if cell.casefold() not in BLANKS)
+        are_pairs = (match and re.fullmatch(r"[-−]?[\d.,]+\s*%?", match[1]) for match in found)
+        if not (next(are_pairs, None) and all(are_pairs)):
             columns[name] = cells
             continue
         parts = [MEAN_AND_DEVIATION.fullmatch(cell) for cell in cells]
@@ -83,15 +84,16 @@ def with_deviations_apart(table: TextTable) -> TextTable:
 
 def without_summary_rows(table: TextTable, score: str, seed: str | None) -> TextTable:
     """Drops the rows that have a word such as `mean` and no seed. If that is not certain, the table is refused."""
-    words = re.compile(rf"(?<![^\s(])({'|'.join(SUMMARY_WORDS)})(?![^\s):.])", re.IGNORECASE)
-    named = [any(map(words.search, cells)) for cells in zip(*table.columns.values(), strict=True)]
+    summary = re.compile(rf"(.*[\s(])?({'|'.join(SUMMARY_WORDS)})[):.]?( of .*)?", re.IGNORECASE)
+    words = set(filter(summary.fullmatch, {cell for cells in table.columns.values() for cell in cells}))
+    named = [not words.isdisjoint(cells) for cells in zip(*table.columns.values(), strict=True)]
     if not any(named):
         return table
     if seed is None:
         _refuse_means_of_earlier_rows(table, table.numbers(score), named)
         return table
     seeds = table.column(seed)
-    kept = [row for row, cell in enumerate(seeds) if not (words.search(cell) or (named[row] and not cell))]
+    kept = [row for row, cell in enumerate(seeds) if not (cell in words or (named[row] and not cell))]
     if len(kept) == len(seeds):
         return table
     return table.with_rows(kept).noting(f"Summary rows were left out: {len(seeds) - len(kept):,}.")

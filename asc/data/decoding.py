@@ -1,14 +1,14 @@
 """Decodes an audio file of any usual format with FFmpeg, without trusting the length in its header."""
 
-import os
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+from asc.data.wav import TAGS, read_header
 
 if TYPE_CHECKING:
     from av import AudioFrame
@@ -18,14 +18,12 @@ Samples = NDArray[np.float32]
 """Channels × frames, with full scale at 1."""
 OPTIONS = {
     # FFmpeg also opens playlists, which can name other files and hosts.
-    "format_whitelist": "wav,w64,flac,ogg,mp3,aac,mov,matroska,aiff,caf,au,amr,asf,wv",
+    "format_whitelist": "wav,s16le,w64,flac,ogg,mp3,aac,mov,matroska,aiff,caf,au,amr,asf,wv,nistsphere,voc,ircam",
     "protocol_whitelist": "file",
     "probesize": "32",
 }
 # In FFmpeg's usual small packets, a WAV file would take several times as long.
 WAV_OPTIONS = OPTIONS | {"max_size": str(1 << 18)}
-TAGS = (b"ID3", b"TAG", b"APETAGEX")
-TAIL_BYTES = 1 << 20
 
 
 class UnreadableAudio(Exception):
@@ -35,7 +33,9 @@ class UnreadableAudio(Exception):
 class AudioFile:
     """An open file, which is read from its start to its end."""
 
-    def __init__(self, container: "InputContainer") -> None:
+    def __init__(self, container: "InputContainer", frames: int | None = None) -> None:
+        """If `frames` is given, whatever follows that many is not audio."""
+        self._end = frames
         self._container, self._stream = container, container.streams.audio[0]
         stream, codec = self._stream, self._stream.codec_context
         codec.thread_count = 1
@@ -43,7 +43,8 @@ class AudioFile:
         self.position, self.sample_rate, self.channels = 0, codec.sample_rate, codec.channels
         """`position` is the number of frames that have been read."""
         is_exact = container.format.name in ("wav", "flac") and codec.name.startswith(("pcm", "flac"))
-        self.stated_frames = round((stream.duration or 0) * (stream.time_base or 0) * self.sample_rate) * is_exact
+        stated = round((stream.duration or 0) * (stream.time_base or 0) * self.sample_rate) * is_exact
+        self.stated_frames = frames or stated
         """The length that the header gives. It is 0 if there is none, or if that of this format may be a guess."""
         if not self.stated_frames:
             if (first := next(self._frames, None)) is None:
@@ -54,6 +55,7 @@ class AudioFile:
     def read(self, seconds: float) -> Samples:
         """Returns the next `seconds`. At the end of the file they are fewer, or none."""
         wanted, parts = max(1, round(seconds * self.sample_rate)), self._rest
+        wanted = wanted if self._end is None else min(wanted, self._end - self.position)
         found = sum(part.shape[1] for part in parts)
         while found < wanted and (frame := next(self._frames, None)) is not None:
             parts.append(self._samples(frame))
@@ -98,11 +100,24 @@ def open_audio(path: Path) -> Iterator[AudioFile]:
     if not path.is_file():
         raise UnreadableAudio("missing")
     try:
-        with path.open("rb") as file:
-            is_wav = (start := file.read(12)).startswith(b"RIFF") and start.endswith(b"WAVE")
-            if is_wav:
-                _refuse_stale_length(file, path.stat().st_size)
-        kind, options = ("wav", WAV_OPTIONS) if is_wav else (None, OPTIONS)
+        header, frames = read_header(path), None
+        if header and header.covers < 1:
+            raise UnreadableAudio(
+                f"its header covers only {header.covers:.0%} of it. Repair it with "
+                "`ffmpeg -ignore_length 1 -i OLD.wav -c copy NEW.wav`"
+            )
+        kind, options = ("wav", WAV_OPTIONS) if header else (None, OPTIONS)
+        if header and header.is_16_bit_pcm:
+            # As WAV, FFmpeg would search the samples for compressed formats, which takes ten times as long.
+            kind, frames = "s16le", header.length // (2 * header.channels)
+            layout = {
+                "sample_rate": header.rate,
+                "ch_layout": f"{header.channels}C",
+                "skip_initial_bytes": header.start,
+            }
+            options = OPTIONS | {name: str(value) for name, value in layout.items()}
+            if not frames:
+                raise UnreadableAudio("holds no samples")
         container = av.open(f"file:{path}", "r", kind, container_options=options)
     except (av.FFmpegError, OSError) as error:
         raise UnreadableAudio(f"undecodable ({error.strerror})") from None
@@ -110,22 +125,6 @@ def open_audio(path: Path) -> Iterator[AudioFile]:
         if not container.streams.audio:
             raise UnreadableAudio("holds no audio")
         try:
-            yield AudioFile(container)
+            yield AudioFile(container, frames)
         except av.FFmpegError as error:
             raise UnreadableAudio(f"undecodable ({error.strerror})") from None
-
-
-def _refuse_stale_length(file: BinaryIO, size: int) -> None:
-    """A recorder that loses power leaves a WAV file with more samples than its header says. FFmpeg drops those."""
-    while len(head := file.read(8)) == 8 and head[:4] != b"data":
-        length = struct.unpack("<I", head[4:])[0]
-        file.seek(length + length % 2, os.SEEK_CUR)
-    length = struct.unpack("<I", head[4:])[0] if len(head) == 8 else 0
-    rest = size - file.seek(length, os.SEEK_CUR)
-    tail = file.read(min(rest, TAIL_BYTES)).lstrip(b"\0") if length and rest > 0 else b""
-    is_chunk = tail[:4].replace(b" ", b"").replace(b"_", b"").isalnum() and tail[:4] != b"RIFF"
-    if len(tail) >= 8 and not (tail.startswith(TAGS) or (is_chunk and struct.unpack("<I", tail[4:8])[0] <= rest)):
-        raise UnreadableAudio(
-            f"its header covers only {length / (length + rest):.0%} of it. Repair it with "
-            "`ffmpeg -ignore_length 1 -i OLD.wav -c copy NEW.wav`"
-        )

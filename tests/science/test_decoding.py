@@ -56,6 +56,14 @@ def test_wav_and_flac_give_libsndfiles_very_samples(tmp_path, suffix, subtype, c
         np.testing.assert_array_equal(np.hstack([audio.read(0.7), audio.read(0.7), audio.read(0.7)]).T, expected)
 
 
+def test_16_bit_samples_end_where_the_next_chunk_starts(tmp_path):
+    soundfile.write(path := tmp_path / "x.wav", noise(1, channels=3), RATE, "PCM_16", format="WAVEX")
+    expected = soundfile.read(path, dtype="float32")[0]
+    path.write_bytes(path.read_bytes() + b"LIST" + struct.pack("<I", 13) + b"INFO" + b"x" * 9)
+    with open_audio(path) as audio:
+        np.testing.assert_array_equal(np.hstack([audio.read(0.7) for _ in range(3)]).T, expected)
+
+
 def without_length(path, place, size):
     soundfile.write(path, noise(6), RATE)
     content = path.read_bytes()
