@@ -10,6 +10,7 @@ from analysis.errors import ResultsError
 from analysis.results.text_table import BLANKS, METRICS, Columns, TextTable
 
 SUMMARY_WORDS = ("total", "sum", "mean", "average", "avg", "median", "overall", "std", "sd", "stdev", "stddev")
+SUMMARY = re.compile(rf"(.*[\s(])?({'|'.join(SUMMARY_WORDS)})[):.]?( of .*)?", re.IGNORECASE)
 # These are the states and the columns of MLflow, Optuna, Weights & Biases and Ray Tune.
 FINISHED = ("finished", "complete", "completed", "terminated", "succeeded", "success", "done", "ok")
 UNFINISHED = (
@@ -58,6 +59,7 @@ def a_row_per_run(table: TextTable, columns: Columns) -> TextTable:
         raise ResultsError(f"{table.name} has the seeds of {', '.join(names)}. Name one of them with --value.")
     if columns.n not in (None, len(found)):
         raise ResultsError(f"--n is {columns.n}, but {table.name} has a column for each of {len(found)} runs.")
+    refuse_summary_rows(table, found[0][0])
     derived = [name for name in table.columns if set(name.split("_")) & set(SUMMARY_WORDS)]
     rows = [row for row in range(len(table.lines)) for _ in found]
     stacked = table.without([*derived, *(match[0] for match in every)]).with_rows(rows)
@@ -84,27 +86,31 @@ def with_deviations_apart(table: TextTable) -> TextTable:
 
 def without_summary_rows(table: TextTable, score: str, seed: str | None) -> TextTable:
     """Drops the rows that have a word such as `mean` and no seed. If that is not certain, the table is refused."""
-    summary = re.compile(rf"(.*[\s(])?({'|'.join(SUMMARY_WORDS)})[):.]?( of .*)?", re.IGNORECASE)
-    words = set(filter(summary.fullmatch, {cell for cells in table.columns.values() for cell in cells}))
-    named = [not words.isdisjoint(cells) for cells in zip(*table.columns.values(), strict=True)]
+    named = _named_as_summaries(table)
     if not any(named):
         return table
     if seed is None:
-        _refuse_means_of_earlier_rows(table, table.numbers(score), named)
+        refuse_summary_rows(table, score)
         return table
     seeds = table.column(seed)
-    kept = [row for row, cell in enumerate(seeds) if not (cell in words or (named[row] and not cell))]
+    kept = [row for row, cell in enumerate(seeds) if not (SUMMARY.fullmatch(cell) or (named[row] and not cell))]
     if len(kept) == len(seeds):
         return table
     return table.with_rows(kept).noting(f"Summary rows were left out: {len(seeds) - len(kept):,}.")
 
 
-def _refuse_means_of_earlier_rows(table: TextTable, scores: list[float], named: list[bool]) -> None:
-    start = 0
-    for row in np.flatnonzero(named).tolist():
+def _named_as_summaries(table: TextTable) -> list[bool]:
+    words = set(filter(SUMMARY.fullmatch, {cell for cells in table.columns.values() for cell in cells}))
+    return [not words.isdisjoint(cells) for cells in zip(*table.columns.values(), strict=True)]
+
+
+def refuse_summary_rows(table: TextTable, score: str) -> None:
+    """Refuses a row that has a word such as `mean`, if its score is the mean or the sum of those above it."""
+    start, scores = 0, table.numbers(score)
+    for row in np.flatnonzero(_named_as_summaries(table)).tolist():
         above = scores[start:row]
         if len(above) > 1 and np.isclose(scores[row], [np.mean(above), np.sum(above)], rtol=1e-3).any():
-            raise table.refuse(row, "this looks like a summary row, not a run. Remove it, or add a seed column")
+            raise table.refuse(row, "this looks like a summary row, not a run. Remove it")
         start = row + 1
 
 

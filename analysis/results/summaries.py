@@ -12,6 +12,7 @@ import pandas as pd
 from analysis.errors import ResultsError
 from analysis.results.axes import cells_of, leaving_out, unrelated_to_means
 from analysis.results.design import METHOD_VALUES, Design, Method
+from analysis.results.exports import refuse_summary_rows
 from analysis.results.scores import ONLY_DOMAIN, Results
 from analysis.results.text_table import BLANKS, METRICS, Columns, TextTable
 
@@ -50,6 +51,7 @@ def _chosen(origin: str, pairs: Pairs, columns: Columns) -> tuple[str, Pairs]:
 def read_summaries(table: TextTable, columns: Columns) -> Results:
     pairs, runs = summary_columns(table.columns), columns.n
     metric, summaries = _chosen(table.name, pairs, columns)
+    refuse_summary_rows(table, next(iter(summaries.values()))[0])
     if {"pretrain", "adapt", "infer"} <= table.columns.keys():
         table = _from_paper_layout(table)
         runs = runs or (None if "n" in table.columns else PAPER_RUNS)

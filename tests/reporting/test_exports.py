@@ -81,6 +81,9 @@ def test_a_column_per_seed_is_paired(compare, form):
     assert labels(found) == ["base", "dann"] and found["tests"][0]["p"] == PAIRED
     with pytest.raises(ValueError, match="--n is 5"):
         compare(header, rows, n=5)
+    assert compare(f"```csv\n{header}", [*rows, "```"]) == found
+    with pytest.raises(ValueError, match="line 4: this looks like a summary row"):
+        compare(header, [*rows, ("Total", *map(sum, zip(BASE, DANN, strict=True)))])
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,8 @@ def _split(text: str, separator: str) -> list[Row]:
         cells = [cell.strip() for cell in raw]
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
+        # A table that was copied from Markdown has a fence around it.
+        if cells and not cells[0].startswith("```"):
             rows.append(Row(reader.line_num, cells))
     return rows
 
