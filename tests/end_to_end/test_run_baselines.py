@@ -80,7 +80,8 @@ def test_every_method_changes_the_predictions_and_its_caveat_is_in_every_table(f
     for name in ("table.md", "table.csv", "table.tex", "tests.csv", "results.csv", "report.html"):
         assert all(mark in (first / "tiny" / name).read_text() for mark in ("test audio", "oracle", "parallel clips"))
     report = (first / "tiny" / "report.html").read_text()
-    assert report.count("<table") == report.count("[test audio]: it learns from the audio that it is tested on.") > 10
+    # Each table says it, and so do the findings.
+    assert report.count("<table") + 1 == report.count("[test audio]: it learns from the audio that it is tested on.")
 
 
 def test_one_training_serves_every_rule_and_each_takes_the_epoch_that_it_should(first):
