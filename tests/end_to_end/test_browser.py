@@ -149,13 +149,10 @@ def test_mlflow_opens_on_the_runs_and_filters_compares_and_shows_curves_and_the_
     expect(page.get_by_text("target_accuracy_mean").first).to_be_visible()
     expect(page.get_by_placeholder("metrics.rmse")).to_have_value("tags.level = 'cell'")
     run_link("MVN-CADA, dependent").click()
-    page.goto(urljoin(f"{ui}/", run_link("adapt MVN-CADA, dependent").get_attribute("href")))
-    expect(page.get_by_role("heading", name="critic_loss")).to_be_visible()
-    expect(page.get_by_text("3 matching runs")).to_be_visible()
+    curves_of_all_seeds = urljoin(f"{ui}/", run_link("adapt MVN-CADA, dependent").get_attribute("href"))
 
     page.goto(f"{ui}/#/experiments/1/runs")
-    search("tags.level = 'summary'")
-    run_link("Summary").click()
+    page.goto(urljoin(f"{ui}/", run_link("Summary").get_attribute("href")))
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("report.html").first.click()
     report = page.frame_locator("iframe")
@@ -186,3 +183,8 @@ def test_mlflow_opens_on_the_runs_and_filters_compares_and_shows_curves_and_the_
     page.get_by_role("tab", name="Model metrics").click()
     expect(page.get_by_role("heading", name="critic_loss")).to_be_visible()
     expect(page.locator(".scatterlayer path.js-line").first).to_be_attached()
+
+    # This comes last, since MLflow remembers that charts were shown.
+    page.goto(curves_of_all_seeds)
+    expect(page.get_by_text("3 matching runs")).to_be_visible()
+    expect(page.get_by_role("heading", name="critic_loss")).to_be_visible()
