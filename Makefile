@@ -1,47 +1,77 @@
 PYTHON ?= python$(file < .python-version)
 BIN := .venv/bin
 
-.PHONY: install demo test test-quick test-cluster test-slow test-gpu test-null-gpu test-package lint bench
+.PHONY: install demo test test-quick test-cluster test-slow test-gpu test-null-gpu test-package test-image test-lowest lint bench
 
-install: .venv/installed
+# Each target installs only what it needs, and leaves a stamp. Python compiles the few modules that it imports.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+WITH_EXTRAS := --editable '.[cluster,onnx]'
+QUICK_TESTS := tests/planning tests/science tests/stored_formats
+LOWEST := build/lowest
 
-.venv/installed: pyproject.toml constraints.txt .python-version
+.venv/created: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster,dev,onnx]'
 	touch $@
 
-demo: install
+.venv/product: .venv/created
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/extras: .venv/created
+	$(INSTALL) $(WITH_EXTRAS)
+	touch $@
+
+.venv/test .venv/lint: .venv/%: .venv/created
+	$(INSTALL) $(WITH_EXTRAS) --group $*
+	touch $@
+
+$(LOWEST)/installed: .venv/created
+	$(INSTALL) --group lowest
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	grep -oP '"\K[\w-]+(\[\w+\])?>=[\d.]+' pyproject.toml | sed 's/\[.*\]//; s/>=/==/' > $(LOWEST)/bounds.txt
+	$(BIN)/uv pip install --quiet --no-cache --python $(LOWEST) --constraint $(LOWEST)/bounds.txt $(WITH_EXTRAS) --group test
+	touch $@
+
+install: .venv/extras
+
+demo: .venv/product
 	$(BIN)/scenesweep run demo
 
-test: install
+test: .venv/test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test-quick: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/planning tests/science tests/stored_formats
+test-quick: .venv/test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
-test-cluster: install
+test-cluster: .venv/test
 	$(BIN)/pytest -m cluster
 
-test-slow: install
+test-slow: .venv/test
 	$(BIN)/pytest -m 'slow and not cluster' --numprocesses 2 --dist loadfile
 
-test-gpu: install
+test-gpu: .venv/test
 	$(BIN)/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "No CUDA device.")'
 	$(BIN)/pytest -m gpu
 
-test-null-gpu: install
+test-null-gpu: .venv/test
 	$(BIN)/python tests/gpu/null_gpu $(BIN)/pytest -m null_gpu --numprocesses 2 -p no:logging tests/gpu
 
-test-package: install
+test-package: .venv/test
 	$(BIN)/pytest -m package
 
-lint: install
+test-image: .venv/test
+	$(BIN)/pytest -m image
+
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS) tests/end_to_end/test_surroundings.py
+
+lint: .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
+bench: .venv/product
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.grid
 	$(BIN)/python -m benchmarks.commands

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
+from asc.variables import environment
+
 LARGEST_BATCH, FEWEST_BATCHES_PER_CORE = 64, 8
 # A process that extracts features takes three seconds and 0.3 GB to start.
 FEWEST_FOR_PROCESSES, MOST_PROCESSES, IDLE_SECONDS = 10_000, 16, 2
@@ -37,8 +39,9 @@ def map_clips[Item, Result](
         )
     else:
         parallel = Parallel(-1, "threading", "generator", batch_size=batch)
-    results = parallel(delayed(work)(item) for item in items)
-    return list(progress(results, len(items), label))
+    # A new process would import any module of the working folder in place of a library.
+    with environment({"PYTHONSAFEPATH": "1"}):
+        return list(progress(parallel(delayed(work)(item) for item in items), len(items), label))
 
 
 @contextmanager

@@ -13,8 +13,8 @@ import joblib
 import numpy as np
 import torch
 
+from asc.variables import environment
 from benchmarks.product import PAPER_SHAPE, command, run, stages_of
-from sweeps.environment import environment
 from trainables.store.folders import Store, read_history
 
 ON_GPU = [

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from sweeps.environment import environment
+from asc.variables import environment
 from sweeps.records.study import StudyRecord
 from trainables.store.folders import StageRecord, Store
 

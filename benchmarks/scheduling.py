@@ -17,9 +17,10 @@ from pathlib import Path
 
 import numpy as np
 
+from asc.variables import environment
 from sweeps.config.grid import load_study
 from sweeps.config.study import Study
-from sweeps.environment import ANY_RAY, LOCAL_RAY, environment, private_ray_home
+from sweeps.environment import ANY_RAY, LOCAL_RAY, private_ray_home
 from sweeps.execution.backlog import Backlog
 from sweeps.execution.dispatcher import Dispatcher
 from sweeps.execution.workers import Workers

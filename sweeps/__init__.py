@@ -1,12 +1,14 @@
 """Studies: their files, their stage graph, their runs on Ray Tune, their tracking and the command line."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
-from analysis.errors import ResultsError
-from asc.errors import InputError
+from sweeps.shadowing import describe_shadowing
 
 if TYPE_CHECKING:
+    from analysis.errors import ResultsError
+    from asc.errors import InputError
     from sweeps.api.data import check_data, fetch_data
     from sweeps.api.models import export, load_model, predict
     from sweeps.api.results import compare, open_study, report
@@ -38,11 +40,14 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(name)
+    if problem := describe_shadowing(sys.path):
+        raise ImportError(problem)
     # The API loads on first use, so that `scenesweep --help` does not wait for the libraries.
-    for part in ("studies", "results", "models", "data", "upkeep") if name in __all__ else ():
-        if found := getattr(importlib.import_module(f"sweeps.api.{part}"), name, None):
-            return found
-    raise AttributeError(name)
+    parts = (f"sweeps.api.{part}" for part in ("studies", "results", "models", "data", "upkeep"))
+    modules = map(importlib.import_module, ("asc.errors", "analysis.errors", *parts))
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def __dir__() -> list[str]:

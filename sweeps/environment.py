@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from asc.variables import environment
+
 MLFLOW_OFFLINE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -28,6 +30,8 @@ ANY_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would ship the working directory and start every worker through uv.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Some of Ray's own channels would go through HTTPS_PROXY, even on loopback. An empty value switches that off.
+    "grpc_proxy": "",
 }
 # Ray reads the token once per process, so every local cluster of this process has the same one.
 LOCAL_RAY = {
@@ -41,20 +45,6 @@ LOCAL_RAY = {
 def joining_environment() -> dict[str, str]:
     """A token is of no use unless its mode is switched on too."""
     return {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")} if "RAY_AUTH_TOKEN" in os.environ else {}
-
-
-@contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 @contextmanager

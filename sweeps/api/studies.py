@@ -42,13 +42,14 @@ def run(
     seeds: Seeds = None,
     overrides: Overrides = (),
     address: str | None = None,
+    nodes: int | None = None,
     tracking_uri: str | None = None,
     quiet: bool = False,
     show: bool = False,
 ) -> "pd.DataFrame":
     """Runs what the workspace lacks, writes the report, and returns the rows of `results.csv`."""
     loaded, corpora, workspace = study_in_workspace(study, data, pretrain_data, out, seeds, overrides)
-    outcome = execute(loaded, corpora, workspace, address, tracking_uri, quiet, shown_out=out if show else None)
+    outcome = execute(loaded, corpora, workspace, address, nodes, tracking_uri, quiet, shown_out=out if show else None)
     import pandas as pd
 
     from sweeps.results.collecting import Collection
@@ -65,6 +66,7 @@ def execute(
     corpora: "Corpora",
     workspace: Workspace,
     address: str | None,
+    nodes: int | None,
     tracking_uri: str | None,
     quiet: bool,
     shown_out: str | Path | None,
@@ -75,7 +77,7 @@ def execute(
     """
     from sweeps.commands.run import run_study
 
-    outcome = run_study(study, corpora, workspace, address, tracking_uri, Display(quiet))
+    outcome = run_study(study, corpora, workspace, address, nodes, tracking_uri, Display(quiet))
     if shown_out is not None:
         outcomes.show_run(outcome, None if tracking_uri else shown_out, workspace.store.root / "failures")
     return outcome

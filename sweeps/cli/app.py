@@ -1,10 +1,6 @@
 """The `scenesweep` command: options and exit statuses around the calls of the Python API."""
 
-import atexit
-import faulthandler
-import gc
 import json
-import os
 import shlex
 import signal
 import sys
@@ -18,9 +14,7 @@ import typer
 from typer import Argument, Option
 
 import sweeps
-from analysis.errors import ResultsError
 from analysis.escaping import csv_text
-from asc.errors import InputError
 from sweeps.cli.options import (
     Address,
     AsJson,
@@ -44,10 +38,8 @@ from sweeps.cli.options import (
     Unpaired,
     Value,
 )
+from sweeps.cli.statuses import FAILED, INTERRUPTED
 from sweeps.environment import without_credentials
-from trainables.worker import tune_process
-
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = typer.Typer(
     help="Grids of domain-shift methods for acoustic scene classification.",
@@ -72,6 +64,7 @@ def run(
     seeds: Seeds = None,
     overrides: Overrides = None,
     address: Address = None,
+    nodes: Annotated[int | None, Option(metavar="N", help="The cluster's worker nodes, to wait for.")] = None,
     tracking_uri: Annotated[str | None, Option(help="An MLflow server. [default: SQLite in the workspace]")] = None,
     debug: Annotated[bool, Option("--debug", help="Try a few steps of each stage in this process.")] = False,
 ) -> None:
@@ -79,8 +72,8 @@ def run(
     given: dict[str, Any] = {"data": data, "pretrain_data": pretrain_data, "out": out, "seeds": seeds}
     given["overrides"] = overrides or ()
     if debug:
-        if address or tracking_uri:
-            print("Warning: --debug uses neither --address nor --tracking-uri.", file=sys.stderr)
+        if address or nodes is not None or tracking_uri:
+            print("Warning: --debug uses none of --address, --nodes and --tracking-uri.", file=sys.stderr)
         # A debugger's `quit` raises this.
         with suppress(BdbQuit):
             sweeps.debug(study, **given)
@@ -91,7 +84,7 @@ def run(
         from sweeps.api.arguments import study_in_workspace
         from sweeps.api.studies import execute
 
-        outcome = execute(*study_in_workspace(study, **given), address, tracking_uri, quiet=False, shown_out=out)
+        outcome = execute(*study_in_workspace(study, **given), address, nodes, tracking_uri, quiet=False, shown_out=out)
     except KeyboardInterrupt:
         command = shlex.join(["scenesweep", *map(without_credentials, sys.argv[1:])])
         print(f"\nInterrupted. Finished stages and checkpoints are kept. To resume:\n  {command}", file=sys.stderr)
@@ -354,22 +347,3 @@ def worker(address: Annotated[str, Argument(help="The head's HOST:PORT.")], cont
 def _print_json(result: object, wanted: bool) -> None:
     if wanted:
         print(json.dumps(result, indent=2, allow_nan=False))
-
-
-def main() -> None:
-    # A user's code is tried in this process, and a crash in it must show where it happened.
-    faulthandler.enable(all_threads=False)
-    tune_process()
-    # This runs last of all. After it, Triton would list the objects that `gc.freeze` keeps as leaks.
-    atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
-    try:
-        app(prog_name="scenesweep")
-    except (InputError, ResultsError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
-    except OSError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(FAILED)
-    finally:
-        # Or the interpreter would search every library's objects for garbage on its way out.
-        gc.freeze()

@@ -15,9 +15,9 @@ from asc.disk import require_disk
 from asc.engine.backend import torch_settings_restored
 from asc.engine.hardware import best_device, describe, fastest_precision
 from asc.settings import Precision
+from asc.variables import environment
 from sweeps.config.study import Study
 from sweeps.data.datasets import Corpora, Datasets
-from sweeps.environment import environment
 from sweeps.graph import Template, build_graph
 from sweeps.preflight.capacity import require_within_limit
 from sweeps.preflight.data import check_datasets

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from asc.deploy.folder import CODE, EXTRAS, ModelCard, seal, weights_name
 from asc.errors import InputError
-from sweeps.environment import ONNX_RUNTIME_OFFLINE, environment, log_levels
+from asc.variables import environment
+from sweeps.environment import ONNX_RUNTIME_OFFLINE, log_levels
 from sweeps.progress import Display
 from sweeps.results.trained import TrainedModel
 

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from asc.errors import InputError
 from sweeps.environment import ANY_RAY, private_ray_home
-from sweeps.execution.connection import OBJECT_STORE_BYTES, await_head
+from sweeps.execution.addresses import await_head, outward_address, worker_address
+from sweeps.execution.connection import OBJECT_STORE_BYTES
 
 MIN_TOKEN_CHARACTERS = 16
 # A job that is stopped gets this long to checkpoint. Ray's own default is 3 s.
@@ -25,14 +26,14 @@ def run_node(address: str | None, ray_options: Sequence[str]) -> int:
             "Whoever reaches Ray's ports can run code there. Set RAY_AUTH_TOKEN to the same secret of at least "
             f"{MIN_TOKEN_CHARACTERS} characters on every node, such as the output of `openssl rand -hex 32`."
         )
-    if address:
+    # Ray would take the address that routes to the internet, which a cluster's nodes may not have.
+    if not any(option.startswith("--node-ip-address") for option in ray_options):
+        ray_options = [f"--node-ip-address={worker_address(address) if address else outward_address()}", *ray_options]
+    elif address:
         await_head(address)
     with private_ray_home() as home:
         role = [f"--address={address}"] if address else ["--head", f"--ray-client-server-port={_free_port()}"]
-        # Ray would take the address that routes to the internet, which a cluster's nodes may not have.
-        named = any(option.startswith("--node-ip-address") for option in ray_options)
         options = [
-            *([] if named else [f"--node-ip-address={socket.gethostbyname(socket.gethostname())}"]),
             f"--temp-dir={home}",
             f"--num-cpus={joblib.cpu_count()}",
             f"--object-store-memory={OBJECT_STORE_BYTES}",
@@ -45,13 +46,27 @@ def run_node(address: str | None, ray_options: Sequence[str]) -> int:
             **ANY_RAY,
             "RAY_AUTH_MODE": "token",
         }
+        # With -P, no module of the working folder is imported in place of a library.
         node = subprocess.Popen(
-            [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *role, *options, *ray_options],
+            [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block", *role, *options, *ray_options],
             env=variables if address else variables | {"HOME": str(home)},
         )
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, lambda number, frame: node.terminate())
-        return node.wait()
+        return _supervise(node)
+
+
+def _supervise(node: subprocess.Popen[bytes]) -> int:
+    """Passes a signal to stop on. The status is then 0, where Ray's own would tell a scheduler of a failure."""
+    stopped = False
+
+    def stop(number: int, frame: object) -> None:
+        nonlocal stopped
+        stopped = True
+        node.terminate()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    status = node.wait()
+    return 0 if stopped else status
 
 
 def _free_port() -> int:

@@ -11,6 +11,7 @@ from pathlib import Path
 from analysis.report.filenames import RESOLVED_STUDY
 from analysis.tables.table import Table
 from asc.disk import require_disk
+from asc.errors import InputError
 from asc.settings import Precision
 from sweeps.config.resolving import resolved_yaml
 from sweeps.config.study import Study
@@ -54,21 +55,30 @@ def run_study(
     corpora: Corpora,
     workspace: Workspace,
     address: str | None,
+    nodes: int | None,
     tracking_uri: str | None,
     display: Display,
 ) -> Outcome:
     corpora.require(study)
     check_address(address)
+    if nodes is not None and (not address or nodes < 1):
+        raise InputError("--nodes counts the worker nodes of the cluster at --address. It needs both, and at least 1.")
     if tracking_uri:
         check_uri(tracking_uri)
     else:
         require_own_database(workspace)
+        if os.environ.get("MLFLOW_TRACKING_URI"):
+            display.warn(
+                "MLFLOW_TRACKING_URI is set, but this run is tracked in its workspace. To track it there instead, give "
+                '--tracking-uri "$MLFLOW_TRACKING_URI".'
+            )
     folder = workspace.study(study.name)
     require_own_folder(folder, display.say)
     with workspace.held(study.name, display.say):
         with TrackingWriter(study.name, workspace, tracking_uri, display) as writer:
             with ExitStack() as ray:
-                run = Run(checked_datasets(study, corpora, workspace, display), address, ray, writer)
+                cluster = Cluster(study.header.resources, workspace.store, address, ray, display, nodes)
+                run = Run(checked_datasets(study, corpora, workspace, display), cluster, writer)
                 run.train()
             record, errors = run.record, error_counts(run.backlog.errors)
             if record is None:
@@ -135,8 +145,8 @@ def _preloading(show: ShowStages) -> ShowStages:
 class Run:
     """Trains the stages of a study's searches, and then those of its cells. Ray starts only if it is needed."""
 
-    def __init__(self, datasets: Datasets, address: str | None, ray: ExitStack, writer: TrackingWriter) -> None:
-        self.datasets, self.writer = datasets, writer
+    def __init__(self, datasets: Datasets, cluster: Cluster, writer: TrackingWriter) -> None:
+        self.datasets, self.cluster, self.writer = datasets, cluster, writer
         self.study, self.display, self.store = datasets.study, datasets.display, datasets.workspace.store
         self.folder = datasets.workspace.study(self.study.name)
         forecast = Forecast.load(datasets.workspace, self.study.name)
@@ -144,7 +154,6 @@ class Run:
             [], self.store, lambda one: forecast.epoch_seconds(one, datasets.keys_of) if forecast else None
         )
         self.record: StudyRecord | None = None
-        self.cluster = Cluster(self.study.header.resources, self.store, address, ray, self.display)
 
     def train(self) -> None:
         rounds = self._rounds()
@@ -153,9 +162,8 @@ class Run:
 
             self.writer.start()
             with self.display.stages(in_rounds=self.study.search is not None) as show:
-                run_on_tune(
-                    Dispatcher(self.backlog, self.cluster.workers, _preloading(show), self.display.warn, rounds)
-                )
+                workers, demand = self.cluster.workers, self.cluster.demand()
+                run_on_tune(Dispatcher(self.backlog, workers, _preloading(show), self.display.warn, rounds, demand))
             self.display.say(summarise(self.backlog.tallies()))
 
     def _rounds(self) -> Iterator[bool]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sweeps.graph import Stage, Template, templates_of
 from sweeps.progress import Snapshot, Tally, running_training
 from trainables.failures import PARENT_FAILED
-from trainables.specs import Kind
+from trainables.specs import TRAININGS, Kind
 from trainables.store.folders import Store
 
 # Teachers and pretrainings unlock everything else. The next three are short, and give a partial study its results.
@@ -112,6 +112,10 @@ class Backlog:
                 self._running |= {stage.key: stage for stage in pack}
                 return pack
         return []
+
+    def ready_packs(self, limits: Mapping[Kind, int]) -> int:
+        """Returns how many full packs the trainings that could start now would make."""
+        return sum(math.ceil(sum(map(len, self._ready[kind].values())) / limits[kind]) for kind in TRAININGS)
 
     def advance(self, pack: list[Stage], epochs: Mapping[str, int], seconds: float) -> None:
         """Note a running pack's progress, and release the children of the seeds that it has published."""

@@ -7,27 +7,30 @@ import signal
 import socket
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from asc.errors import InputError
+from asc.variables import environment
 from sweeps.environment import (
     ANY_RAY,
     LOCAL_RAY,
-    environment,
     joining_environment,
     log_levels,
     private_ray_home,
     without_credentials,
 )
+from sweeps.execution.addresses import await_head, host_and_port
+from sweeps.shadowing import describe_shadowing
+
+if TYPE_CHECKING:
+    from ray.job_config import JobConfig
 
 # Workers map the features from disk, so the object store holds next to nothing.
 OBJECT_STORE_BYTES = 100_000_000
-JOIN_SECONDS = 60
 
 
 def ray_is_running() -> bool:
@@ -52,7 +55,7 @@ def check_address(address: str | None) -> None:
 
 def _endpoints(address: str) -> set[object]:
     try:
-        return {found[4][:2] for found in socket.getaddrinfo(*_host_and_port(address))}
+        return {found[4][:2] for found in socket.getaddrinfo(*host_and_port(address))}
     except OSError:
         return set()
 
@@ -83,6 +86,8 @@ def connected(address: str | None, relay_output: bool = False) -> Iterator[None]
                     _join(address)
                 else:
                     _start_local(home, relay_output)
+        if problem := describe_shadowing(_workers_import_folders()):
+            raise InputError(problem)
         yield
 
 
@@ -123,6 +128,7 @@ def _start_local(home: Path, relay_output: bool) -> None:
             logging_level=logging.ERROR,
             log_to_driver=relay_output,
             runtime_env={"env_vars": {"HOME": real_home}},
+            job_config=_job_with_own_import_path(),
             _temp_dir=str(home),
         )
 
@@ -133,33 +139,30 @@ def _join(address: str) -> None:
     if address != "auto":
         await_head(address)
     try:
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(
+            address=address, logging_level=logging.ERROR, log_to_driver=False, job_config=_job_with_own_import_path()
+        )
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
-    # A cluster that is started together with its driver has its head before its workers.
-    deadline = time.monotonic() + JOIN_SECONDS
-    while not ray.cluster_resources().get("CPU") and time.monotonic() < deadline:
-        time.sleep(0.5)
 
 
-def _host_and_port(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not host or not port.isdigit() or int(port) > 65_535:
-        raise InputError(f"{address} is not a Ray head's address. Write it as HOST:PORT.")
-    return host.strip("[]"), int(port)
+def _workers_import_folders() -> list[str]:
+    """Returns the folders that the running Ray puts before the libraries on each worker's path."""
+    job = sys.modules["ray"].get_runtime_context().worker.core_worker.get_job_config()
+    return list(reversed(job.py_driver_sys_path))
 
 
-def await_head(address: str) -> None:
-    """Ray itself would retry an address that nothing listens on for many minutes."""
-    head = _host_and_port(address)
-    deadline = time.monotonic() + JOIN_SECONDS
-    while True:
-        try:
-            return socket.create_connection(head, timeout=5).close()
-        except OSError as error:
-            if time.monotonic() > deadline:
-                raise InputError(f"No Ray head answers at {address} after {JOIN_SECONDS} s: {error}") from None
-            time.sleep(0.5)
+def _job_with_own_import_path() -> "JobConfig":
+    """Ray puts the working folder first on each worker's path, even if the driver imports nothing from there."""
+    from ray.job_config import JobConfig
+
+    class Job(JobConfig):
+        def _serialize(self) -> Any:
+            own = {Path(folder).resolve() for folder in sys.path}
+            self._py_driver_sys_path = [folder for folder in self._py_driver_sys_path if Path(folder).resolve() in own]
+            return super()._serialize()
+
+    return Job()
 
 
 @contextmanager

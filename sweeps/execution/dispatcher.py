@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from asc.errors import InputError
+from sweeps.execution.autoscaling import Demand
 from sweeps.execution.backlog import Backlog
 from sweeps.execution.workers import Workers
 from sweeps.graph import Stage
@@ -30,17 +31,19 @@ class Dispatcher:
         show: ShowStages,
         warn: Callable[[str], None],
         rounds: Iterator[bool] | None = None,
+        demand: Demand | None = None,
     ) -> None:
         """Each step of `rounds` may add to the backlog. One is taken whenever further stages have ended."""
         self.backlog, self.workers, self.show, self._rounds = backlog, workers, show, rounds or iter(())
-        self._warn, self._said = warn, set[str]()
+        self._warn, self._said, self._demand = warn, set[str](), demand
         self._ended = backlog.ended
         self.stopped_by: BaseException | None = None
         self._packs: dict[str, list[Stage]] = {}
         self._errors: dict[str, str] = {}
         self._heard: dict[str, float] = {}
         """When each trial last reported, unless it has been called stalled since."""
-        self._capacity, self._counted, self._shown = workers.count(), time.monotonic(), 0.0
+        self._shown = 0.0
+        self._count_workers()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Tune pickles its searcher and callbacks for `Tuner.restore`, which is never used here.
@@ -58,8 +61,10 @@ class Dispatcher:
 
     def next_pack(self, trial: str) -> Pack | None:
         if time.monotonic() - self._counted > RECOUNT_SECONDS:
-            # With every node gone, one pack waits for the next to join.
-            self._capacity, self._counted = max(1, self.workers.count()), time.monotonic()
+            self._count_workers()
+            if self._demand:
+                free = self._capacity - len(self._packs)
+                self._demand.set(self.backlog.ready_packs(self.workers.pack_limits) - free)
         if len(self._packs) >= self._capacity or not (
             stages := self.backlog.take(self.workers.pack_limits, self._capacity)
         ):
@@ -94,6 +99,10 @@ class Dispatcher:
             self._shown = time.monotonic()
             self.show(self.backlog.snapshot(self._capacity))
             self._report_stalls()
+
+    def _count_workers(self) -> None:
+        # With every node gone, one pack waits for the next to join.
+        self._capacity, self._counted = max(1, self.workers.count()), time.monotonic()
 
     def _report_stalls(self) -> None:
         """A worker reports every few seconds, unless one step, or its start, does not end."""

@@ -1,5 +1,7 @@
 """Connects to Ray when it is first needed, and checks every node before any trial starts."""
 
+import os
+import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property
@@ -8,8 +10,10 @@ from pathlib import Path
 from asc.errors import InputError
 from asc.settings import Precision
 from sweeps.config.header import Resources
+from sweeps.execution.addresses import JOIN_SECONDS
+from sweeps.execution.autoscaling import Demand, await_first_node, has_autoscaler
 from sweeps.execution.connection import connected, ray_is_running
-from sweeps.execution.workers import Node, Workers, live_nodes
+from sweeps.execution.workers import Node, Workers, bundle_of, live_nodes, worker_nodes
 from sweeps.progress import Display
 from trainables.node import UNFIT, NodeReport, examine_node, library_versions
 from trainables.originals import send_originals
@@ -21,11 +25,25 @@ CHECK_SECONDS = 120
 class Cluster:
     """The Ray that a run uses: a private local one, or the one at `address`. It is left when `stack` closes."""
 
-    def __init__(self, resources: Resources, store: Store, address: str | None, stack: ExitStack, display: Display):
+    def __init__(
+        self,
+        resources: Resources,
+        store: Store,
+        address: str | None,
+        stack: ExitStack,
+        display: Display,
+        nodes: int | None = None,
+    ) -> None:
+        """`nodes` is the number of worker nodes that should join."""
         # The calling program's own Ray may be a cluster, whose nodes have other hardware.
-        if not address and ray_is_running() and len(live_nodes()) > 1:
+        if not address and ray_is_running() and (len(live_nodes()) > 1 or has_autoscaler()):
             address = "auto"
+        if not address and not ray_is_running() and os.environ.get("RAY_ADDRESS"):
+            display.warn(
+                'RAY_ADDRESS is set, but only this machine is used. To use that cluster, give --address "$RAY_ADDRESS".'
+            )
         self.resources, self.store, self.address, self.stack, self.display = resources, store, address, stack, display
+        self.nodes = nodes
 
     @cached_property
     def workers(self) -> Workers:
@@ -45,6 +63,14 @@ class Cluster:
             raise InputError(UNFIT, problems)
         return workers
 
+    def demand(self) -> Demand | None:
+        """Returns the means to ask for more workers, if the cluster has an autoscaler."""
+        if not (self.address and has_autoscaler()):
+            return None
+        demand = Demand(bundle_of(self.workers.cpus, self.workers.gpus))
+        self.stack.callback(demand.set, 0)
+        return demand
+
     def is_local_cpu(self) -> bool:
         return not self.address and (self.resources.gpus == 0 or not _sees_a_gpu())
 
@@ -60,9 +86,30 @@ class Cluster:
     @cached_property
     def _marker(self) -> Path:
         self.stack.enter_context(connected(self.address))
+        if self.address:
+            self._await_nodes()
         marker = self.store.open_draft("run")
         send_originals(marker)
         return marker
+
+    def _await_nodes(self) -> None:
+        """A cluster that is started together with its driver has its head before its workers."""
+        if has_autoscaler():
+            await_first_node(self.resources, self.display)
+        deadline = time.monotonic() + JOIN_SECONDS
+        while len(worker_nodes()) < (self.nodes or 1) and time.monotonic() < deadline:
+            time.sleep(0.5)
+        if self._warn_of_absent_nodes(f"have not joined after {JOIN_SECONDS} s, and get work if they do"):
+            self.stack.callback(self._warn_of_absent_nodes, "never joined, or have left")
+
+    def _warn_of_absent_nodes(self, what: str) -> bool:
+        hosts = sorted(node["NodeManagerHostname"] for node in worker_nodes())
+        absent = (self.nodes or 0) - len(hosts)
+        if absent > 0:
+            self.display.warn(
+                f"{absent} of the {self.nodes} nodes {what}. The cluster has: {', '.join(hosts) or 'none'}."
+            )
+        return absent > 0
 
     @cached_property
     def _reports(self) -> dict[str, NodeReport]:
@@ -74,9 +121,9 @@ class Cluster:
         task = ray.remote(num_cpus=0, max_calls=1)(examine_node)
         checks = [
             (node, task.options(scheduling_strategy=on_it).remote(str(self._marker), library_versions(), gpus))
-            for node in live_nodes()
+            for node in worker_nodes()
             for gpus, on_it in [(self._gpus_of(node), NodeAffinitySchedulingStrategy(node["NodeID"], soft=False))]
-            if node["Resources"].get("CPU") and (self.address or gpus)
+            if self.address or gpus
         ]
         reports = {}
         for node, check in checks:

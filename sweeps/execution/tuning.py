@@ -11,9 +11,11 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from sweeps.environment import environment, log_levels
+from asc.variables import environment
+from sweeps.environment import log_levels
 from sweeps.execution.dispatcher import Dispatcher
 from sweeps.execution.idle_workers import IdleWorkers, idle_workers_kept
+from sweeps.execution.workers import bundle_of
 from trainables.crashes import describe_loss
 from trainables.pack import PackTrial, Report
 
@@ -94,7 +96,7 @@ class StopWhenAsked(tune.Stopper):
 def run_on_tune(dispatcher: Dispatcher, trainable: type[PackTrial] = PackTrial) -> None:
     workers = dispatcher.workers
     request = tune.PlacementGroupFactory(
-        [{"CPU": workers.cpus, "GPU": workers.gpus}], bundle_label_selector=[workers.label_selector]
+        [bundle_of(workers.cpus, workers.gpus)], bundle_label_selector=[workers.label_selector]
     )
     # Failures are reported from the store, once each.
     with (

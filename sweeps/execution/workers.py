@@ -85,6 +85,15 @@ class Workers:
         return {"ray.io/node-id": f"!in({','.join(sorted(self.avoided))})"} if self.avoided else {}
 
 
+def bundle_of(cpus: int, gpus: float) -> dict[str, float]:
+    """Returns what one trial needs, in Ray's terms."""
+    return {"CPU": cpus} | ({"GPU": gpus} if gpus else {})
+
+
+def worker_nodes() -> list[Node]:
+    return [node for node in live_nodes() if node["Resources"].get("CPU")]
+
+
 def live_nodes() -> list[Node]:
     import ray
 

@@ -41,6 +41,8 @@ def serve(workspace: Workspace, port: int) -> NoReturn:
     options += ["--artifacts-destination", str(workspace.tracking_artifacts), "--app-name", "scenesweep"]
     options += ["--uvicorn-opts", "--no-access-log"]
     first_page = {DATABASE_VARIABLE: str(workspace.tracking_database)}
+    # The server's processes would import any module of the working folder in place of a library.
+    os.chdir("/")
     os.execve(
         sys.executable, [sys.executable, "-m", "mlflow", "server", *options], mlflow_server_environment() | first_page
     )

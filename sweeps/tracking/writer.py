@@ -75,7 +75,9 @@ class TrackingWriter:
             self.display.say("Writing the remaining runs to MLflow. Ctrl-C leaves them for the next run.")
             self._thread.join()
         if problem := self._attempt(last=True):
-            self.display.warn(f"MLflow is not up to date ({problem}). Run the same command again to fill it in.")
+            self.display.warn(
+                f"MLflow is not up to date ({problem}). Once that is mended, the same command fills it in."
+            )
         self.complete = problem is None
 
     def _follow(self) -> None:
@@ -117,5 +119,11 @@ class TrackingWriter:
         except Exception as error:
             # The failed call may still have arrived, so the next attempt first asks what is there.
             self._experiment = self._mirrored = None
-            return without_credentials(f"{type(error).__name__}: {error}").splitlines()[0][:300]
+            return _describe(error)
         return None
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in ("boto3", "botocore"):
+        return "its artifacts go straight to S3, which needs a library: pip install boto3"
+    return without_credentials(f"{type(error).__name__}: {error}").splitlines()[0][:300]

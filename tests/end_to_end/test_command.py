@@ -12,7 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 from mlflow import MlflowClient
-from support.processes import command, program, scenesweep, wait_for
+from support.processes import command, lacking, program, scenesweep, wait_for
 
 import sweeps
 
@@ -64,7 +64,7 @@ def test_a_local_run_opens_nothing_beyond_loopback(tiny, corpus, tmp_path):
         "sh",
     ]
     if subprocess.run([*isolated, "true"]).returncode:
-        program("a kernel that allows network namespaces")
+        lacking("a kernel that allows network namespaces")
     traced = [program("strace"), "-f", "--seccomp-bpf", "-e", "trace=connect,bind,listen", "-o", tmp_path / "trace"]
     subprocess.run(
         [*isolated, *traced, *command("run", tiny, "--data", corpus, "--out", tmp_path, *ONE_CHAIN)],

@@ -16,7 +16,8 @@ CALLER = """
 import logging, os, signal, sys, warnings
 import matplotlib, torch
 import sweeps
-from sweeps.environment import ANY_RAY, environment, private_ray_home
+from asc.variables import environment
+from sweeps.environment import ANY_RAY, private_ray_home
 
 logging.basicConfig(filename="mine.log", filemode="w", level=logging.INFO)
 mine = logging.getLogger("mine")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.processes import program
+from support.processes import lacking, program
 from support.results import results_of
 
 import sweeps
@@ -191,6 +191,10 @@ def test_labels_stay_text_in_figures(awkward_report):
 
 
 def test_the_latex_compiles_and_its_labels_stay_text(awkward_report, tmp_path):
+    # The tables are to fit a column in Times, which TeX Live ships apart.
+    for needed in ("booktabs.sty", "graphicx.sty", "ptmr8t.tfm", "utmr8a.pfb"):
+        if subprocess.run([program("kpsewhich"), needed], capture_output=True).returncode:
+            lacking(f"LaTeX's {needed}")
     write_outputs(published(), tmp_path)
     # pdfLaTeX has no font for these two characters, so the document says how to show them.
     preamble = r"\DeclareUnicodeCharacter{5730}{di}\DeclareUnicodeCharacter{94C1}{tie}"

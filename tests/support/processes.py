@@ -20,12 +20,13 @@ def scenesweep(*arguments, status=0, **options):
     return process
 
 
+def lacking(what):
+    """CI has all that a test needs, so there a lack is a failure."""
+    (pytest.fail if os.environ.get("SCENESWEEP_TEST_PROGRAMS") else pytest.skip)(f"this test needs {what}")
+
+
 def program(name):
-    """CI installs every program that a test needs, so there a missing one is a failure."""
-    path = shutil.which(name)
-    if path is None:
-        (pytest.fail if os.environ.get("SCENESWEEP_TEST_PROGRAMS") else pytest.skip)(f"{name} is not installed")
-    return path
+    return shutil.which(name) or lacking(name)
 
 
 def wait_for(condition, seconds=120, pause=0.1):

@@ -1,0 +1,3 @@
+"""The command's exit statuses."""
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
