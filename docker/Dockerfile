@@ -19,7 +19,11 @@ RUN pip install --no-cache-dir --constraint constraints.txt '.[cluster]' \
     && echo '{}' > /home/scenesweep/ray_bootstrap_config.yaml \
     && install --directory --owner scenesweep /workspace
 
-ENV RAY_AUTH_MODE=token \
+# GKE mounts the GPU's driver under /usr/local/nvidia. An empty grpc_proxy keeps Ray's own traffic from any proxy.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    PATH=$PATH:/usr/local/nvidia/bin \
+    grpc_proxy="" \
+    RAY_AUTH_MODE=token \
     RAY_USAGE_STATS_ENABLED=0 \
     MLFLOW_DISABLE_TELEMETRY=true \
     MLFLOW_MODEL_CATALOG_URI="" \

@@ -3,7 +3,8 @@ name: scenesweep
 
 x-image: &image
   image: scenesweep:0.1.0
-  build: {context: .., dockerfile: docker/Dockerfile}
+  # The head builds it. An image of this name in a registry would be someone else's.
+  pull_policy: never
   init: true
   restart: unless-stopped
 
@@ -31,6 +32,8 @@ x-worker: &worker
 services:
   head:
     <<: *ray
+    # Only one service may build a tag, since Compose builds services in parallel.
+    build: {context: .., dockerfile: docker/Dockerfile}
     hostname: head
     command: [scenesweep, node, head, --num-cpus=0, --num-gpus=0, --dashboard-host=0.0.0.0]
     ports: ["127.0.0.1:8265:8265"]

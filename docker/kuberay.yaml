@@ -13,6 +13,9 @@ spec:
     rayVersion: 2.61.0
     # KubeRay makes a token and gives it to every pod.
     authOptions: {mode: token}
+    # Workers start when the study asks for them, and end a minute after it has let them go.
+    enableInTreeAutoscaling: true
+    autoscalerOptions: {version: v2}
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}
       template:
@@ -31,8 +34,8 @@ spec:
                 limits: {cpu: "4", memory: 8Gi}
     workerGroupSpecs:
       - groupName: gpu
-        replicas: 2
-        minReplicas: 1
+        replicas: 0
+        minReplicas: 0
         maxReplicas: 64
         rayStartParams: {}
         template:

@@ -21,12 +21,12 @@ port=$((20000 + SLURM_JOB_ID % 10000))
 head="$(hostname):$port"
 
 scenesweep node head --port="$port" --num-cpus=0 --num-gpus=0 --include-dashboard=false &
-nodes=("$!")
-trap 'kill "${nodes[@]}" 2>/dev/null; wait' EXIT
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 scenesweep node worker "$head" &
-nodes+=("$!")
+head_process=$!
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 \
+    scenesweep node worker "$head" --num-cpus="$SLURM_CPUS_PER_TASK" &
+workers=$!
 
-scenesweep run "$@" --address "$head" &
+scenesweep run "$@" --address "$head" --nodes "$SLURM_JOB_NUM_NODES" &
 driver=$!
 requeue=false
 trap 'requeue=true; kill -TERM "$driver"' USR1
@@ -38,6 +38,13 @@ while kill -0 "$driver" 2>/dev/null; do
 done
 status=0
 wait "$driver" || status=$?
+
+# A signal to srun would kill the workers before they have removed their temporary folders.
+scancel --signal=TERM "$SLURM_JOB_ID" || true
+wait "$workers" || true
+kill "$head_process" 2>/dev/null || true
+wait
+
 if $requeue && ((status != 0)); then
     scontrol requeue "$SLURM_JOB_ID"
 fi

@@ -1,4 +1,4 @@
-"""What can be checked of the files in `docker/` without a Docker engine, Slurm or Kubernetes."""
+"""What can be checked of the files in `docker/` without a Docker engine or Kubernetes."""
 
 import json
 import os
@@ -43,6 +43,13 @@ def test_the_compose_stack_is_valid_and_closed_by_default(tmp_path):
     assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == ["127.0.0.1"] * 2
     assert all(service["healthcheck"]["test"] for service in services.values())
     assert all(int(services[name]["shm_size"]) >= 2**30 for name in ("head", "gpu-worker", "cpu-worker"))
+
+
+def test_one_service_builds_the_image_in_every_profile_and_none_pulls_it(tmp_path):
+    services = json.loads(compose_config(SECRETS, tmp_path).stdout)["services"].values()
+    ours = [service for service in services if service["image"].startswith("scenesweep")]
+    assert [service.get("profiles") for service in ours if "build" in service] == [None]
+    assert [service["pull_policy"] for service in ours] == ["never"] * 4
 
 
 @pytest.mark.parametrize("missing", SECRETS)

@@ -5,8 +5,13 @@ import secrets
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+import tempfile
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+import psutil
+
+from support.processes import lacking
 
 NAMES = ("head", "worker1", "worker2", "mlflow", "postgres")
 ENTER = 'hostname "$1" && mount --bind "$2" /etc/hosts && shift 2 && exec "$@"'
@@ -16,8 +21,20 @@ def ip(*arguments):
     return subprocess.run(["ip", *arguments], check=True, capture_output=True, text=True).stdout
 
 
+@contextmanager
+def open_hosts(logs, as_on_debian=False):
+    if os.geteuid():
+        lacking("root, for network namespaces")
+    # This lies outside pytest's own folder, which PostgreSQL's user cannot enter.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        with closing(Hosts(Path(folder), logs, as_on_debian)) as hosts:
+            yield hosts
+
+
 class Hosts:
-    def __init__(self, folder, logs):
+    def __init__(self, folder, logs, as_on_debian):
+        """On Debian, each host finds its own name at 127.0.1.1."""
         self.logs = logs
         self.folder, self.prefix, self.processes = folder, f"ss{secrets.token_hex(3)}", []
         self.environment = os.environ | {
@@ -30,43 +47,16 @@ class Hosts:
         addresses = {name: f"10.77.0.{number}" for number, name in enumerate(NAMES, 2)}
         for name, address in addresses.items():
             space = self._add(name)
-            ip(
-                "-n",
-                switch,
-                "link",
-                "add",
-                name,
-                "up",
-                "master",
-                "bridge",
-                "type",
-                "veth",
-                "peer",
-                "eth0",
-                "netns",
-                space,
-            )
+            cable = ["type", "veth", "peer", "eth0", "netns", space]
+            ip("-n", switch, "link", "add", name, "up", "master", "bridge", *cable)
             ip("-n", space, "address", "add", f"{address}/24", "dev", "eth0")
             ip("-n", space, "link", "set", "eth0", "up")
-        (folder / "hosts").write_text(
-            "127.0.0.1 localhost\n" + "".join(f"{address} {name}\n" for name, address in addresses.items())
-        )
+            known = {"localhost": "127.0.0.1"} | addresses | ({name: "127.0.1.1"} if as_on_debian else {})
+            (folder / f"{name}.hosts").write_text("".join(f"{number} {host}\n" for host, number in known.items()))
 
     def prefix_for(self, host):
-        return [
-            "ip",
-            "netns",
-            "exec",
-            f"{self.prefix}-{host}",
-            "unshare",
-            "--uts",
-            "sh",
-            "-c",
-            ENTER,
-            "sh",
-            host,
-            str(self.folder / "hosts"),
-        ]
+        names = ["unshare", "--uts", "sh", "-c", ENTER, "sh", host, str(self.folder / f"{host}.hosts")]
+        return ["ip", "netns", "exec", f"{self.prefix}-{host}", *names]
 
     def start(self, host, arguments, **variables):
         """Its output goes to the file `log`."""
@@ -90,6 +80,13 @@ class Hosts:
     def pids(self, host):
         """Everything in the host's namespace, all of which these tests started."""
         return [int(pid) for pid in ip("netns", "pids", f"{self.prefix}-{host}").split()]
+
+    def command_lines(self, host):
+        lines = {}
+        for pid in self.pids(host):
+            with suppress(psutil.Error):
+                lines[pid] = " ".join(psutil.Process(pid).cmdline())
+        return lines
 
     def power_off(self, host):
         while pids := self.pids(host):
