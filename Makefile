@@ -3,8 +3,11 @@ BIN := .venv/bin
 
 .PHONY: install demo test test-quick test-cluster test-slow test-gpu test-null-gpu test-package test-image test-lowest lint bench
 
-# Each target installs only what it needs, and leaves a stamp. Python compiles the few modules that it imports.
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+# Each target installs only what it needs, and leaves a stamp.
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+# Compiling every module of every library would take pip a minute. Python keeps the few that it imports.
+QUICK_INSTALL := $(INSTALL) --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 WITH_EXTRAS := --editable '.[cluster,onnx]'
 QUICK_TESTS := tests/planning tests/science tests/stored_formats
 LOWEST := build/lowest
@@ -14,7 +17,7 @@ LOWEST := build/lowest
 	touch $@
 
 .venv/product: .venv/created
-	$(INSTALL) --editable .
+	$(QUICK_INSTALL) --editable .
 	touch $@
 
 .venv/extras: .venv/created
@@ -22,7 +25,7 @@ LOWEST := build/lowest
 	touch $@
 
 .venv/test .venv/lint: .venv/%: .venv/created
-	$(INSTALL) $(WITH_EXTRAS) --group $*
+	$(QUICK_INSTALL) $(WITH_EXTRAS) --group $*
 	touch $@
 
 $(LOWEST)/installed: .venv/created
