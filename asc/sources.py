@@ -36,7 +36,9 @@ def find_sources(reference: str, folders: Sequence[Path]) -> dict[str, Path]:
         name, folder = waiting.pop()
         paths = _python_files(name, folder) if folder == home else _whole_package(name, folder)
         found |= {path.relative_to(folder).as_posix(): path for path in paths}
-        imported = {module for path in paths if path.suffix == ".py" for module in _imports(path)} - seen
+        imported = {module for path in paths if path.suffix == ".py" for module in _imports(path)}
+        _refuse_namesakes(imported, home)
+        imported -= seen
         seen |= imported
         for module in imported:
             origin = home if _python_files(module, home) else _folder_on_path(module)
@@ -80,6 +82,15 @@ def same_program(first: Sources, second: Sources) -> bool:
         return one == other or (are_python and ast.dump(ast.parse(one)) == ast.dump(ast.parse(other)))
 
     return first.keys() == second.keys() and all(same(first[name], second[name]) for name in first)
+
+
+def _refuse_namesakes(imported: set[str], folder: Path) -> None:
+    """If a user's code imports one of our names, and has a module of that name beside it, it would get ours."""
+    packages = [name for name in OWN_PACKAGES if (folder / name / "__init__.py").is_file()]
+    is_checkout = len(packages) == len(OWN_PACKAGES)
+    for name in sorted(imported.intersection(OWN_PACKAGES)):
+        if not is_checkout and (name in packages or (folder / f"{name}.py").is_file()):
+            raise InputError(f"Your module `{name}` in {folder} has the name of a package of scenesweep, so rename it.")
 
 
 def _folder_on_path(name: str) -> Path | None:

@@ -137,3 +137,11 @@ def test_artifacts_in_s3_need_boto3_and_the_run_says_so(
     MlflowClient(uri).create_experiment("tiny", "s3://bucket/artifacts")
     sweeps.run(tiny, data=corpus, out=tmp_path / "runs", overrides=["grid={adaptation: [none]}"], tracking_uri=uri)
     assert "pip install boto3" in capsys.readouterr().err
+
+
+def test_a_users_network_that_imports_a_namesake_of_ours_is_told_to_rename_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "analysis.py").write_text("WIDTH = 8")
+    (tmp_path / "mine.py").write_text("from analysis import WIDTH")
+    with pytest.raises(sweeps.InputError, match="Your module `analysis` in .* so rename it"):
+        sweeps.plan({"model": "mine:Network"})
