@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from asc.data.wav import TAGS, read_header
+from asc.data.wav import TAGS, Header, read_header
 
 if TYPE_CHECKING:
     from av import AudioFrame
@@ -100,24 +100,7 @@ def open_audio(path: Path) -> Iterator[AudioFile]:
     if not path.is_file():
         raise UnreadableAudio("missing")
     try:
-        header, frames = read_header(path), None
-        if header and header.covers < 1:
-            raise UnreadableAudio(
-                f"its header covers only {header.covers:.0%} of it. Repair it with "
-                "`ffmpeg -ignore_length 1 -i OLD.wav -c copy NEW.wav`"
-            )
-        kind, options = ("wav", WAV_OPTIONS) if header else (None, OPTIONS)
-        if header and header.is_16_bit_pcm:
-            # As WAV, FFmpeg would search the samples for compressed formats, which takes ten times as long.
-            kind, frames = "s16le", header.length // (2 * header.channels)
-            layout = {
-                "sample_rate": header.rate,
-                "ch_layout": f"{header.channels}C",
-                "skip_initial_bytes": header.start,
-            }
-            options = OPTIONS | {name: str(value) for name, value in layout.items()}
-            if not frames:
-                raise UnreadableAudio("holds no samples")
+        kind, options, frames = _reader_for(read_header(path))
         container = av.open(f"file:{path}", "r", kind, container_options=options)
     except (av.FFmpegError, OSError) as error:
         raise UnreadableAudio(f"undecodable ({error.strerror})") from None
@@ -128,3 +111,21 @@ def open_audio(path: Path) -> Iterator[AudioFile]:
             yield AudioFile(container, frames)
         except av.FFmpegError as error:
             raise UnreadableAudio(f"undecodable ({error.strerror})") from None
+
+
+def _reader_for(header: Header | None) -> tuple[str | None, dict[str, str], int | None]:
+    """Returns FFmpeg's name for a file's format, its options, and the number of frames if FFmpeg will not know it."""
+    if header is None:
+        return None, OPTIONS, None
+    if header.covers < 1:
+        raise UnreadableAudio(
+            f"its header covers only {header.covers:.0%} of it. Repair it with "
+            "`ffmpeg -ignore_length 1 -i OLD.wav -c copy NEW.wav`"
+        )
+    if not header.is_16_bit_pcm:
+        return "wav", WAV_OPTIONS, None
+    if not (frames := header.length // (2 * header.channels)):
+        raise UnreadableAudio("holds no samples")
+    # As WAV, FFmpeg would search the samples for compressed formats, which takes ten times as long.
+    layout = {"sample_rate": header.rate, "ch_layout": f"{header.channels}C", "skip_initial_bytes": header.start}
+    return "s16le", OPTIONS | {name: str(value) for name, value in layout.items()}, frames

@@ -32,6 +32,10 @@ class Health:
     fault: str | None = None
 
     @property
+    def is_decoded(self) -> bool:
+        return bool(self.silent_channels)
+
+    @property
     def is_blank(self) -> bool:
         return self.silent and all(self.silent_channels)
 

@@ -1,7 +1,6 @@
 """Whatever `--data` or `--pretrain-data` names: a DCASE folder, CAS lists, a manifest or a folder tree."""
 
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from asc.data import health
@@ -40,6 +39,7 @@ class Source:
         self._recordings: list[Recording] = []
         self._official: list[Corpus] = []
         """Each published fold of a corpus whose lists take a file for one clip."""
+        self._health: dict[str, health.Health] = {}
         self.lengths: dict[str, float] = {}
         """Of its files in seconds, once they are known."""
         self.passed_over: list[str] = []
@@ -141,15 +141,24 @@ class Source:
         self.lengths = self.lengths or {path: found.seconds for path, found in self.headers.items()}
         return self.lengths
 
-    @cached_property
+    @property
     def headers(self) -> dict[str, health.Health]:
-        found = health.examine(self.root, self.paths, self._progress, decode=False)
+        """The health of each file, as far as is known. It has at least the length."""
+        self._health = self._health or health.examine(self.root, self.paths, self._progress, decode=False)
         # Decoding finds the rest, so that one message lists every bad clip.
-        return self.decoded() if any(clip.fault for clip in found.values()) else found
+        return self.decoded() if any(clip.fault for clip in self._health.values()) else self._health
 
     def decoded(self) -> dict[str, health.Health]:
-        found = health.examine(self.root, self.paths, self._progress, decode=True)
+        """Returns the health of each file in full. A file that was decoded for its length is not decoded again."""
+        found = {path: self._health.get(path, health.Health()) for path in self.paths}
+        left = [path for path, known in found.items() if not known.is_decoded]
+        found |= health.examine(self.root, left, self._progress, decode=True)
         health.refuse_faults(self.root, {path: clip.fault for path, clip in found.items()})
+        return self.recall(found)
+
+    def recall(self, found: dict[str, health.Health]) -> dict[str, health.Health]:
+        """Takes what decoding has found, so that no file need be opened for it again."""
+        self._health = found
         return found
 
     def _own(self, recordings: list[Recording]) -> list[Recording]:

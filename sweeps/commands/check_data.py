@@ -69,7 +69,7 @@ def _check(path: Path, settings: dict[str, Any], quick: bool, write: Path | None
         raise InputError("data.corpus would take the place of the corpus that is to be checked. Leave it out.")
     source = Source(path, display.track, config.data_role, data.columns)
     if not quick:
-        source.headers = source.decoded()
+        source.decoded()
     listed = source.corpus(data, seconds)
     split = source.split(listed, data)
     corpus = source.sides(listed, split)

@@ -48,8 +48,7 @@ def remember_health(
         known |= {hashes[name]: astuple(one) for name, one in source.decoded().items()}
         require_unchanged()
         write_atomically(memory, json.dumps(known))
-    source.headers = {name: Health(*known[content]) for name, content in hashes.items()}
-    return source.headers
+    return source.recall({name: Health(*known[content]) for name, content in hashes.items()})
 
 
 def _stamp(path: Path) -> str:

@@ -11,10 +11,12 @@ import soundfile
 
 import sweeps
 from asc import parallel
+from asc.data import health
 from asc.data.audio import read_cut, read_every_cut
 from asc.data.corpus import Clip
 from asc.data.decoding import open_audio
 from asc.data.health import examine, examine_file
+from asc.data.sources import Source
 from asc.features.cache import extract
 from asc.settings import FeatureSettings
 
@@ -175,3 +177,13 @@ def test_many_files_get_the_same_features_and_health_in_processes(tmp_path, monk
         )
         found.append(((folder / "logmel.npy").read_bytes(), examine(tmp_path, names, parallel.no_progress, True)))
     assert found[0] == found[1]
+
+
+def test_a_file_that_was_decoded_for_its_length_is_not_decoded_again(tmp_path, monkeypatch):
+    tree(tmp_path, lambda path, seed: soundfile.write(path.with_suffix(".ogg"), noise(0.1, seed), RATE))
+    decoded, measure = [], health._measured
+    monkeypatch.setattr(health, "_measured", lambda audio: decoded.append(audio) or measure(audio))
+    source = Source(tmp_path, parallel.no_progress)
+    assert len(source.read_lengths()) == 16 and len(decoded) == 8
+    found = source.decoded()
+    assert len(decoded) == 16 and found == {name: examine_file(tmp_path / name, True) for name in source.paths}

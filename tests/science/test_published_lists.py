@@ -179,3 +179,11 @@ def test_a_mistyped_device_is_refused_and_a_tiny_one_is_named(tmp_path, dcase):
     with pytest.raises(sweeps.InputError, match="'phnoe1' has only 1 of the files, and 'phone1' has 7"):
         check("phnoe1")
     assert any(warning.endswith("may be mistyped: phone2 has 1") for warning in check("phone2"))
+
+
+@pytest.mark.parametrize("slip", ["{}.", "{}s", "_{}"])
+def test_a_mistyped_label_is_refused(tmp_path, dcase, slip):
+    (first, label, device), *rows = [(name, label, device) for name, label, _, device in dcase]
+    path = table(tmp_path / "mine.csv", ["path", "label", "device"], [(first, slip.format(label), device), *rows])
+    with pytest.raises(sweeps.InputError, match=f"label '{slip.format(label)}' has only 1 of the files, and '{label}'"):
+        sweeps.check_data(path, overrides=SHORT)

@@ -53,26 +53,26 @@ class Recording:
 
 def finished(recordings: list[Recording], root: Path) -> list[Recording]:
     """Names each recording by its path from the deepest folder that holds them all, and checks the other names."""
-    _refuse_mistyped_devices(Counter(one.device for one in recordings))
+    recordings = one_spelling_per_label(recordings)
+    _refuse_mistyped("device", Counter(one.device for one in recordings))
+    _refuse_mistyped("label", Counter(one.label for one in recordings if one.label))
     paths = [posixpath.normpath(f"{root}/{one.identity or one.path}") for one in recordings]
     common = posixpath.commonpath(list({posixpath.dirname(path) for path in paths}))
-    return one_spelling_per_label(
-        [replace(one, identity=path[len(common) :].lstrip("/")) for one, path in zip(recordings, paths, strict=True)]
-    )
+    return [replace(one, identity=path[len(common) :].lstrip("/")) for one, path in zip(recordings, paths, strict=True)]
 
 
-def _refuse_mistyped_devices(files: Counter[str]) -> None:
-    """Devices that differ only in a number, as `phone1` and `phone2` do, are taken to be meant."""
-    for rare in (device for device, count in files.items() if count <= MOST_MISTYPED):
+def _refuse_mistyped(kind: str, files: Counter[str]) -> None:
+    """Names that differ only in a number, as `phone1` and `phone2` do, are taken to be meant."""
+    for rare in (name for name, count in files.items() if count <= MOST_MISTYPED):
         common = [
-            device
-            for device, count in files.items()
-            if count >= 4 * files[rare] and re.sub(r"\d+", "0", device) != re.sub(r"\d+", "0", rare)
+            name
+            for name, count in files.items()
+            if count >= 4 * files[rare] and re.sub(r"\d+", "0", name) != re.sub(r"\d+", "0", rare)
         ]
         if meant := difflib.get_close_matches(rare, common, 1, SIMILAR):
             raise InputError(
-                f"The device {rare!r} has only {files[rare]} of the files, and {meant[0]!r} has {files[meant[0]]:,}. "
-                "If they are one device, correct the name. If not, give it a name that is less alike."
+                f"The {kind} {rare!r} has only {files[rare]} of the files, and {meant[0]!r} has {files[meant[0]]:,}. "
+                f"If they are one {kind}, correct the name. If not, give it a name that is less alike."
             )
 
 
