@@ -143,5 +143,5 @@ def test_a_users_network_that_imports_a_namesake_of_ours_is_told_to_rename_it(tm
     monkeypatch.chdir(tmp_path)
     (tmp_path / "analysis.py").write_text("WIDTH = 8")
     (tmp_path / "mine.py").write_text("from analysis import WIDTH")
-    with pytest.raises(sweeps.InputError, match="Your module `analysis` in .* so rename it"):
-        sweeps.plan({"model": "mine:Network"})
+    with pytest.raises(sweeps.InputError, match=r"Your module `analysis` in .* so rename it"):
+        sweeps.plan({"model.name": "mine:Network"})
