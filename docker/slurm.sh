@@ -39,13 +39,21 @@ done
 status=0
 wait "$driver" || status=$?
 
-# A signal to srun would kill the workers before they have removed their temporary folders.
-scancel --signal=TERM "$SLURM_JOB_ID" || true
-wait "$workers" || true
-kill "$head_process" 2>/dev/null || true
+# In an array, one task's plain id stands for all of them.
+job=$SLURM_JOB_ID
+if [[ -v SLURM_ARRAY_JOB_ID ]]; then
+    job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+fi
+# A signal to srun would kill the workers before they have removed their temporary folders, so that comes last.
+for _ in {1..10}; do
+    kill -0 "$workers" 2>/dev/null || break
+    scancel --signal=TERM "$job" || true
+    sleep 2
+done
+kill "$workers" "$head_process" 2>/dev/null || true
 wait
 
 if $requeue && ((status != 0)); then
-    scontrol requeue "$SLURM_JOB_ID"
+    scontrol requeue "$job"
 fi
 exit "$status"

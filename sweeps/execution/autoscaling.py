@@ -74,12 +74,18 @@ class Demand:
         self.bundle = bundle
         self._requests: list[PlacementGroup] = []
 
+    def withdraw(self) -> bool:
+        """Ends all requests, and says whether there were any."""
+        had_some = bool(self._requests)
+        self.set(0)
+        return had_some
+
     def set(self, workers: int) -> None:
         import ray
 
         # A request that was granted holds a place that is meant for a trial. The others would take that place next.
         granted = any(ray.util.placement_group_table(one)["state"] == "CREATED" for one in self._requests)
-        wanted = 0 if granted else max(0, min(workers, MOST_REQUESTS))
+        wanted = 0 if granted else min(workers, MOST_REQUESTS)
         while len(self._requests) > wanted:
             ray.util.remove_placement_group(self._requests.pop())
         while len(self._requests) < wanted:

@@ -42,8 +42,7 @@ class Dispatcher:
         self._errors: dict[str, str] = {}
         self._heard: dict[str, float] = {}
         """When each trial last reported, unless it has been called stalled since."""
-        self._shown = 0.0
-        self._count_workers()
+        self._capacity, self._counted, self._shown = self._count_workers(), time.monotonic(), 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Tune pickles its searcher and callbacks for `Tuner.restore`, which is never used here.
@@ -61,10 +60,7 @@ class Dispatcher:
 
     def next_pack(self, trial: str) -> Pack | None:
         if time.monotonic() - self._counted > RECOUNT_SECONDS:
-            self._count_workers()
-            if self._demand:
-                free = self._capacity - len(self._packs)
-                self._demand.set(self.backlog.ready_packs(self.workers.pack_limits) - free)
+            self._recount()
         if len(self._packs) >= self._capacity or not (
             stages := self.backlog.take(self.workers.pack_limits, self._capacity)
         ):
@@ -100,9 +96,19 @@ class Dispatcher:
             self.show(self.backlog.snapshot(self._capacity))
             self._report_stalls()
 
-    def _count_workers(self) -> None:
+    def _count_workers(self) -> int:
         # With every node gone, one pack waits for the next to join.
-        self._capacity, self._counted = max(1, self.workers.count()), time.monotonic()
+        return max(1, self.workers.count())
+
+    def _recount(self) -> None:
+        capacity, self._counted = self._count_workers(), time.monotonic()
+        # A request still holds the new node. If a trial waited for it now, the autoscaler would start one more.
+        if self._demand and capacity > self._capacity and self._demand.withdraw():
+            return
+        self._capacity = capacity
+        if self._demand:
+            is_full = len(self._packs) >= capacity
+            self._demand.set(self.backlog.ready_packs(self.workers.pack_limits) if is_full else 0)
 
     def _report_stalls(self) -> None:
         """A worker reports every few seconds, unless one step, or its start, does not end."""

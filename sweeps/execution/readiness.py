@@ -68,7 +68,7 @@ class Cluster:
         if not (self.address and has_autoscaler()):
             return None
         demand = Demand(bundle_of(self.workers.cpus, self.workers.gpus))
-        self.stack.callback(demand.set, 0)
+        self.stack.callback(demand.withdraw)
         return demand
 
     def is_local_cpu(self) -> bool:

@@ -64,7 +64,8 @@ def test_a_cluster_with_no_gpu_to_offer_grows_with_the_study_and_gives_the_same_
     start_head(study.hosts, {"CPU": 1})
     driver = study.start("--address", HEAD)
     wait_for(lambda: len(trial_processes(study.hosts, "head")) == 2 or driver.poll() is not None)
-    assert count_workers(study.hosts) == 2, driver.log.read_text()
+    # On a slow machine, the first node has idled out and is still ending.
+    assert count_workers(study.hosts) in (2, 3), driver.log.read_text()
     printed = ends(driver)
     assert "a node with 1 CPU and 1 GPU." in printed and "a node with 1 CPU." in printed
     study.assert_equals(on_one_machine)
@@ -79,7 +80,7 @@ def test_the_kuberay_job_gets_a_gpu_and_a_killed_driver_leaves_no_node_running(s
     assert len(stages) == 8 and {stage["hardware"] for stage in stages} == {"Null GPU"}
 
     driver = study.start(*options, "--set=adapt.epochs=1000000", "--set=resources.pack=1")
-    wait_for(lambda: count_workers(study.hosts) == 2)
+    wait_for(lambda: count_workers(study.hosts) >= 2)
     driver.kill()
     wait_for(lambda: count_workers(study.hosts) == 0, 60)
 

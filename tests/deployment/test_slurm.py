@@ -40,6 +40,12 @@ def test_both_nodes_train_and_the_job_requeues_and_resumes_to_the_same_results(
     assert not list(hosts.folder.glob("ray*/ray_bootstrap_config.yaml"))
 
 
+def test_a_job_with_bad_input_fails_at_once(hosts, tmp_path):
+    slurm, log = Slurm(hosts), tmp_path / "job.log"
+    job = slurm.call("sbatch", "--parsable", "--nodes=2", f"--output={log}", DOCKER / "slurm.sh", "--no-such-option")
+    assert slurm.await_state(job, "COMPLETED", "FAILED")["ExitCode"] == "2:0" and "No such option" in log.read_text()
+
+
 def test_a_head_with_several_addresses_takes_that_of_its_default_route_or_refuses(hosts):
     head = ["-n", f"{hosts.prefix}-head"]
     ip(*head, "link", "add", "docker0", "up", "type", "veth", "peer", "container")

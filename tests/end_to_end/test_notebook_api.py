@@ -52,7 +52,7 @@ def test_a_dict_with_numpy_values_runs_and_its_axes_come_back_typed(in_process, 
 
 def test_a_dataframe_gives_the_tests_and_the_table_of_its_file(stored, without_figures, tmp_path):
     of_file = sweeps.compare(stored.folder / "results.csv", margin=2)
-    read = pd.read_csv(stored.folder / "results.csv", float_precision="round_trip")
+    read = pd.read_csv(stored.folder / "results.csv", engine="pyarrow")
     for frame in (stored.results, read, read.set_index(["cell", "seed"])):
         assert sweeps.compare(frame, margin=2) == of_file
     assert (sweeps.report(read, to=tmp_path) / "table.md").read_text().count("\n| MVN-CADA ") == 1
