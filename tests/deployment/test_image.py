@@ -22,6 +22,20 @@ def run(*arguments):
     return process.stdout.strip()
 
 
+def buildah_in(folder):
+    """Returns the command, with its storage in this folder. If overlays cannot be mounted, layers are copied."""
+    overlay, copying = (
+        [
+            program("buildah"),
+            f"--root={folder}/{driver}",
+            f"--runroot={folder}/{driver}-run",
+            f"--storage-driver={driver}",
+        ]
+        for driver in ("overlay", "vfs")
+    )
+    return copying if subprocess.run([*overlay, "containers"], capture_output=True).returncode else overlay
+
+
 def make_base(buildah):
     container = run(*buildah, "from", "scratch")
     root = Path(run(*buildah, "mount", container))
@@ -48,7 +62,7 @@ def in_container(tmp_path_factory):
     if os.geteuid() or sys.base_prefix == "/usr":
         lacking("root, and a Python that is not the system's")
     folder = tmp_path_factory.mktemp("buildah")
-    buildah = [program("buildah"), f"--root={folder}/root", f"--runroot={folder}/run", "--storage-driver=overlay"]
+    buildah = buildah_in(folder)
     try:
         options = ["--isolation=chroot", "--pull-never", f"--from={make_base(buildah)}", f"--volume={TRUST}:{TRUST}:ro"]
         run(*buildah, "build", *options, "--tag=scenesweep", f"--file={PROJECT}/docker/Dockerfile", PROJECT)
@@ -62,7 +76,7 @@ def in_container(tmp_path_factory):
         yield run_inside
     finally:
         run(*buildah, "rm", "--all")
-        subprocess.run(["umount", "--lazy", folder / "root" / "overlay"], capture_output=True)
+        subprocess.run(["umount", "--lazy", folder / "overlay" / "overlay"], capture_output=True)
         shutil.rmtree(folder)
 
 
