@@ -20,7 +20,7 @@ MOST_REQUESTS = 64
 
 
 def has_autoscaler() -> bool:
-    """KubeRay and `ray up` start the second version of Ray's autoscaler, and a plain `ray start` does not."""
+    """Says whether the cluster has version 2 of Ray's autoscaler, which KubeRay and `ray up` start."""
     from ray.autoscaler.v2.utils import is_autoscaler_v2
 
     return bool(is_autoscaler_v2(fetch_from_server=True))
@@ -77,15 +77,20 @@ class Demand:
     def withdraw(self) -> bool:
         """Ends all requests, and says whether there were any."""
         had_some = bool(self._requests)
-        self.set(0)
+        self._keep(0)
         return had_some
 
     def set(self, workers: int) -> None:
+        """Asks for this many further workers, in place of any earlier number."""
         import ray
 
         # A request that was granted holds a place that is meant for a trial. The others would take that place next.
         granted = any(ray.util.placement_group_table(one)["state"] == "CREATED" for one in self._requests)
-        wanted = 0 if granted else min(workers, MOST_REQUESTS)
+        self._keep(0 if granted else min(workers, MOST_REQUESTS))
+
+    def _keep(self, wanted: int) -> None:
+        import ray
+
         while len(self._requests) > wanted:
             ray.util.remove_placement_group(self._requests.pop())
         while len(self._requests) < wanted:
