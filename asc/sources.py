@@ -85,7 +85,7 @@ def same_program(first: Sources, second: Sources) -> bool:
 
 
 def _refuse_namesakes(imported: set[str], folder: Path) -> None:
-    """If a user's code imports one of our names, and has a module of that name beside it, it would get ours."""
+    """Refuses an import of a user's module that is named like one of our packages, since ours would be imported."""
     packages = [name for name in OWN_PACKAGES if (folder / name / "__init__.py").is_file()]
     is_checkout = len(packages) == len(OWN_PACKAGES)
     for name in sorted(imported.intersection(OWN_PACKAGES)):

@@ -55,7 +55,7 @@ def run_node(address: str | None, ray_options: Sequence[str]) -> int:
 
 
 def _supervise(node: subprocess.Popen[bytes]) -> int:
-    """Passes a signal to stop on. The status is then 0, where Ray's own would tell a scheduler of a failure."""
+    """Waits for the node, and returns its status. If a signal stops the node, the status is 0 and not Ray's 1."""
     stopped = False
 
     def stop(number: int, frame: object) -> None:

@@ -153,7 +153,7 @@ def _workers_import_folders() -> list[str]:
 
 
 def _job_with_own_import_path() -> "JobConfig":
-    """Ray puts the working folder first on each worker's path, even if the driver imports nothing from there."""
+    """Returns a job whose workers import from the working folder only if the driver does. Ray's own always would."""
     from ray.job_config import JobConfig
 
     class Job(JobConfig):

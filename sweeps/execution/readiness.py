@@ -93,7 +93,7 @@ class Cluster:
         return marker
 
     def _await_nodes(self) -> None:
-        """A cluster that is started together with its driver has its head before its workers."""
+        """Waits for workers, since a cluster that starts together with its driver has its head first."""
         if has_autoscaler():
             await_first_node(self.resources, self.display)
         deadline = time.monotonic() + JOIN_SECONDS

@@ -64,7 +64,7 @@ def test_a_cluster_with_no_gpu_to_offer_grows_with_the_study_and_gives_the_same_
     start_head(study.hosts, {"CPU": 1})
     driver = study.start("--address", HEAD)
     wait_for(lambda: len(trial_processes(study.hosts, "head")) == 2 or driver.poll() is not None)
-    # On a slow machine, the first node has idled out and is still ending.
+    # A third node was seen under load. It may be the first one, which has idled out and is still ending.
     assert count_workers(study.hosts) in (2, 3), driver.log.read_text()
     printed = ends(driver)
     assert "a node with 1 CPU and 1 GPU." in printed and "a node with 1 CPU." in printed

@@ -97,9 +97,9 @@ def test_the_lower_score_wins_if_lower_is_better(unpaired, tmp_path):
         for name, base, step in (("old", 20, 2), ("new", 10, 1))
         for seed in range(3)
     ]
-    (tmp_path / "missess.csv").write_text("\n".join(["method,seed,misses", *rows]))
+    (tmp_path / "misses.csv").write_text("\n".join(["method,seed,misses", *rows]))
     for lower, wins in ((True, 1), (False, 0)):
-        tests = sweeps.compare(tmp_path / "missess.csv", value="misses", lower_is_better=lower, unpaired=unpaired)[
+        tests = sweeps.compare(tmp_path / "misses.csv", value="misses", lower_is_better=lower, unpaired=unpaired)[
             "tests"
         ]
         assert {test["win_rate"] if "new" in test["cell"] else 1 - test["win_rate"] for test in tests} == {wins}
