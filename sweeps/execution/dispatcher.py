@@ -12,6 +12,7 @@ from sweeps.execution.workers import Workers
 from sweeps.graph import Stage
 from sweeps.progress import ShowStages
 from trainables.node import UNFIT
+from trainables.specs import TRAININGS
 from trainables.work import Pack
 
 if TYPE_CHECKING:
@@ -107,8 +108,12 @@ class Dispatcher:
             return
         self._capacity = capacity
         if self._demand:
-            is_full = len(self._packs) >= capacity
-            self._demand.set(self.backlog.ready_packs(self.workers.pack_limits) if is_full else 0)
+            self._demand.set(self._lacking_workers() if len(self._packs) >= capacity else 0)
+
+    def _lacking_workers(self) -> int:
+        # A worker that is not training will be free before a new node could start.
+        soon_free = sum(pack[0].template.spec.kind not in TRAININGS for pack in self._packs.values())
+        return max(0, self.backlog.ready_packs(self.workers.pack_limits) - soon_free)
 
     def _report_stalls(self) -> None:
         """A worker reports every few seconds, unless one step, or its start, does not end."""

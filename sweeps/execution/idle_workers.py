@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
+from ray.tune.execution.tune_controller import TuneController
+from ray.tune.experiment import Trial
 from ray.tune.utils.object_cache import _ObjectCache
 
 # After this long, a shared cluster gets the worker's resources back.
@@ -49,6 +51,17 @@ class IdleWorkers(_ObjectCache):
 
 @contextmanager
 def idle_workers_kept() -> Iterator[IdleWorkers]:
-    workers = IdleWorkers()
-    with patch("ray.tune.execution.tune_controller._ObjectCache", lambda may_keep_one: workers):
+    workers, reuse = IdleWorkers(), TuneController._maybe_reuse_cached_actor
+
+    def reuse_unless_starting(controller: Any, trial: Trial) -> bool:
+        # Tune would throw the trial's own worker away, but that worker holds its place until it has started.
+        # The next trial would wait for the place, and an autoscaler would add a node for it.
+        own = controller._trial_to_actor.get(trial)
+        is_starting = own is not None and controller._actor_manager.is_actor_started(own)
+        return not is_starting and reuse(controller, trial)
+
+    with (
+        patch("ray.tune.execution.tune_controller._ObjectCache", lambda may_keep_one: workers),
+        patch.object(TuneController, "_maybe_reuse_cached_actor", reuse_unless_starting),
+    ):
         yield workers

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FAKE_HEAD_NODE_TYPE
 from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
-from support.cluster_study import Study, ends, trial_processes
+from support.cluster_study import Study, ends
 from support.hosts import open_hosts
 from support.processes import wait_for
 from support.stack import DOCKER, NULL_GPU
@@ -57,17 +57,23 @@ def start_head(hosts, resources=None, prefix=()):
 
 
 def count_workers(hosts):
-    return sum("raylet/raylet" in line for line in hosts.command_lines("head").values()) - 1
+    """A raylet's new child has the raylet's command line for a moment, so equal lines count once."""
+    return len({line for line in hosts.command_lines("head").values() if "raylet/raylet" in line}) - 1
 
 
 def test_a_cluster_with_no_gpu_to_offer_grows_with_the_study_and_gives_the_same_results(study, on_one_machine):
     start_head(study.hosts, {"CPU": 1})
     driver = study.start("--address", HEAD)
-    wait_for(lambda: len(trial_processes(study.hosts, "head")) == 2 or driver.poll() is not None)
-    # A third node was seen under load. It may be the first one, which has idled out and is still ending.
-    assert count_workers(study.hosts) in (2, 3), driver.log.read_text()
+    seen = set()
+
+    def has_ended():
+        seen.add(count_workers(study.hosts))
+        return driver.poll() is not None
+
+    wait_for(has_ended, 240)
     printed = ends(driver)
     assert "a node with 1 CPU and 1 GPU." in printed and "a node with 1 CPU." in printed
+    assert max(seen) == 2, "Two seeds never have more than two trainings at once."
     study.assert_equals(on_one_machine)
     wait_for(lambda: count_workers(study.hosts) == 0, 40)
 
