@@ -46,8 +46,9 @@ test: .venv/test
 test-quick: .venv/test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
+# At the low priority that Ray gives its workers, any other work on the machine would starve them.
 test-cluster: .venv/test
-	$(BIN)/pytest -m cluster
+	RAY_worker_niceness=0 $(BIN)/pytest -m cluster
 
 test-slow: .venv/test
 	$(BIN)/pytest -m 'slow and not cluster' --numprocesses 2 --dist loadfile

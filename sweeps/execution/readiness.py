@@ -127,11 +127,15 @@ class Cluster:
         ]
         reports = {}
         for node, check in checks:
+            name = f"{node['NodeManagerHostname']} ({node['NodeID'][:6]})"
             try:
                 reports[node["NodeID"]] = ray.get(check, timeout=CHECK_SECONDS)
-            except (ray.exceptions.RayTaskError, ray.exceptions.GetTimeoutError) as error:
-                name, cause = f"{node['NodeManagerHostname']} ({node['NodeID'][:6]})", str(error).strip()
-                reports[node["NodeID"]] = NodeReport([f"{name} cannot run scenesweep: {cause.splitlines()[-1]}"])
+            except ray.exceptions.GetTimeoutError:
+                problem = f"{name} did not answer within {CHECK_SECONDS} s. Other work may keep its cores or disk busy."
+                reports[node["NodeID"]] = NodeReport([problem])
+            except ray.exceptions.RayTaskError as error:
+                cause = str(error).strip().splitlines()[-1]
+                reports[node["NodeID"]] = NodeReport([f"{name} cannot run scenesweep: {cause}"])
             except ray.exceptions.RayError:
                 # A node that has just died stays listed for some seconds, and will get no work.
                 continue

@@ -128,6 +128,12 @@ def test_a_run_says_that_a_node_never_joined(tiny, corpus, tmp_path, in_process,
     assert f"2 of the 3 nodes never joined, or have left. The cluster has: {socket.gethostname()}." in printed
 
 
+def test_a_node_that_does_not_answer_in_time_is_named(tiny, corpus, tmp_path, local_ray, monkeypatch):
+    monkeypatch.setattr("sweeps.execution.readiness.CHECK_SECONDS", 0)
+    with pytest.raises(sweeps.InputError, match=rf"{socket.gethostname()} \(\w+\) did not answer within 0 s"):
+        sweeps.run(tiny, data=corpus, out=tmp_path, address="auto")
+
+
 def test_artifacts_in_s3_need_boto3_and_the_run_says_so(
     tiny, corpus, tmp_path, in_process, without_figures, monkeypatch, capsys
 ):

@@ -70,4 +70,6 @@ def ends(process, status=0):
 
 
 def trial_processes(hosts, host):
-    return [pid for pid, line in hosts.command_lines(host).items() if "Trainable" in line]
+    """Ray gives a worker one title during a call and another between calls."""
+    lines = hosts.command_lines(host)
+    return [pid for pid, line in lines.items() if line.startswith(("ray::ResourceTrainable", "ray::PackTrial"))]

@@ -40,8 +40,6 @@ class Hosts:
         self.environment = os.environ | {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
-            # At Ray's low priority for workers, any other work on the machine would starve them.
-            "RAY_worker_niceness": "0",
             "TMPDIR": str(folder),
         }
         switch = self._add("switch")
