@@ -31,6 +31,8 @@ class UserFile:
     path: Path
     files: dict[str, Path]
     """Each file's path by its hash, sorted by hash."""
+    passed_over: list[str]
+    """The files of a folder that are not audio."""
 
     @property
     def key(self) -> str:
@@ -159,12 +161,14 @@ class UserFiles:
         if path is None:
             kind = "folder" if is_folder else "file"
             raise InputError(f"{setting}: there is no {kind} {text!r} beside the study or in the working folder.")
-        files = scan(path).audio if is_folder else [path]
+        files, others = scan(path) if is_folder else ([path], [])
         if not 0 < len(files) <= MAX_FOLDER_FILES:
             raise InputError(
                 f"{setting}: {path} holds {len(files):,} audio files, and should hold 1 to {MAX_FOLDER_FILES:,}."
             )
-        named = UserFile(path, dict(sorted((file_digest(file), file) for file in files)))
+        named = UserFile(
+            path, dict(sorted((file_digest(file), file) for file in files)), [other.name for other in others]
+        )
         self._named[named.key], self.paths[text] = named, path
         self.known.named[text] = named.key
         return named.key

@@ -1,6 +1,6 @@
 """A study's corpora, and the datasets that its stages ask of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from sweeps.data.audit import data_warnings
 from sweeps.data.dataset import Dataset
 from sweeps.data.hashes import hash_clips, remember_health, remember_lengths
 from sweeps.graph import DataKeys, Template
-from sweeps.progress import Display
+from sweeps.progress import Display, describe_passed_over
 from sweeps.recipes.base import DataRequest
 from sweeps.workspace import Workspace
 
@@ -133,15 +133,21 @@ class Datasets:
             self.study.user_files.responses(dataset.request.responses[0]).require_unchanged()
 
     def _audit(self, dataset: Dataset) -> None:
+        for warning in self._warnings_of(dataset):
+            if warning not in self.warnings:
+                self.warnings.append(warning)
+                self.display.warn(warning)
+
+    def _warnings_of(self, dataset: Dataset) -> Iterator[str]:
+        request, source = dataset.request, dataset.source
+        if request.responses and (others := self.study.user_files.responses(request.responses[0]).passed_over):
+            yield f"augment.impulse_responses: {describe_passed_over(others)}"
         if self.corpora.generated:
             return
-        role, source, features = dataset.request.role, dataset.source, dataset.request.features
         found = remember_health(source, dataset.hashes, self.workspace, partial(self._require_unchanged, dataset))
-        audio = health.as_heard(source.root, found, features.channel)
-        for warning in data_warnings(dataset.split, role, audio, features.seconds, source.passed_over):
-            if (named := f"--pretrain-data: {warning}" if role == "pretraining" else warning) not in self.warnings:
-                self.warnings.append(named)
-                self.display.warn(named)
+        audio = health.as_heard(source.root, found, request.features.channel)
+        for warning in data_warnings(dataset.split, request.role, audio, request.features.seconds, source.passed_over):
+            yield f"--pretrain-data: {warning}" if request.role == "pretraining" else warning
 
     def _open(self, role: Role, named: str | None, columns: ColumnSettings) -> Source:
         given = self.corpora.pretraining if role == "pretraining" else self.corpora.data

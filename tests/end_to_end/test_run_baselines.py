@@ -34,6 +34,7 @@ def study(tmp_path_factory):
     (folder / "mics").mkdir()
     for at, response in enumerate(RESPONSES):
         soundfile.write(folder / "mics" / f"{at}.wav", np.array(response), 16_000, "FLOAT")
+    (folder / "mics" / "shure.mat").touch()
     cells = [
         *yaml.safe_load((BUNDLED / "baselines.yaml").read_text())["cells"],
         {"name": "Responses", "augment": {"impulse_responses": "mics", "impulse_copies": 2}},
@@ -179,3 +180,8 @@ def test_scrambling_target_training_labels_changes_no_weight_and_only_the_oracle
 def test_a_rule_without_its_clips_is_refused_by_plan(study, corpus, tmp_path):
     with pytest.raises(sweeps.InputError, match="selection entropy needs target validation clips, and there are 0"):
         sweeps.plan(study, data=corpus, out=tmp_path, overrides={"data.holdout": 0.07})
+
+
+def test_the_run_names_a_file_among_the_impulse_responses_that_it_does_not_read(first):
+    warnings = StudyRecord.load(first / "tiny").data_warnings
+    assert sum(one.startswith("augment.impulse_responses:") and "shure.mat" in one for one in warnings) == 1

@@ -1,6 +1,7 @@
 """The layouts of public corpora, and the splits that come with them."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -84,6 +85,37 @@ def test_an_audiofolder_with_one_list_or_one_for_each_side(tmp_path):
     assert scored(tmp_path) == TEST
     table(tmp_path / "metadata.csv", ["file_name", "label"], [(f"{side}/{name}", label) for side, label, name in SIDES])
     assert scored(tmp_path) == scored(tmp_path / "metadata.csv") == TEST
+
+
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8", "\n"), ("utf-8-sig", "\r\n\r\n")])
+def test_an_audiofolder_whose_list_is_json_lines(tmp_path, encoding, ending):
+    audio(tmp_path, [f"{side}/clips/{name}" for side, _, name in SIDES])
+    objects = [
+        {"file_name": f"{side}/clips/{name}", "label": CLASSES.index(label), "note": None}
+        for side, label, name in SIDES
+    ]
+    objects[-1] = dict(reversed(objects[-1].items())) | {"tags": ["a, b", "\u2028"]}
+    listing = tmp_path / "metadata.jsonl"
+    listing.write_text("".join(json.dumps(one, ensure_ascii=False) + ending for one in objects), encoding)
+    assert scored(tmp_path) == scored(listing) == TEST
+    assert {clip.label for clip in Source(tmp_path, no_progress, "supervised").as_listed.clips} == {"0", "1"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"file_name": "a.wav", "label": "bus"}\n\n{"file_name": "b.w', "line 3: this is not one whole JSON object"),
+        ('[{"file_name": "a.wav", "label": "bus"}]', "line 1: this is not one whole JSON object"),
+        ('{"a": ' * 5_000, "line 1: this is not one whole JSON object"),
+        ("\n".join(f'{{"{number}": 1}}' for number in range(201)), "limit of 200 different keys"),
+        ("", "no header row"),
+    ],
+    ids=["cut off", "an array", "nested", "many keys", "empty"],
+)
+def test_bad_json_lines_are_refused(tmp_path, text, message):
+    (tmp_path / "clips.jsonl").write_text(text)
+    with pytest.raises(sweeps.InputError, match=message):
+        scored(tmp_path / "clips.jsonl")
 
 
 FOLDED = [

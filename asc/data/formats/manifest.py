@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from asc.data.formats.columns import SPLITS, Columns, by_role, name_of, published_sides, split_level
 from asc.data.formats.folders import AUDIO_SUFFIXES, Finder
+from asc.data.formats.json_lines import first_keys, is_json_lines, read_json_rows
 from asc.data.formats.listing import (
     CLIP_COLUMNS,
     ONLY_DEVICE,
@@ -33,8 +34,16 @@ SAMPLE = 100
 
 def audiofolder_lists(folder: Path) -> list[Path]:
     """Returns the labelled lists of a folder in Hugging Face's layout, which has one in all or one for each side."""
-    found = list(folder.glob("metadata.csv")) or sorted(folder.glob("*/metadata.csv"))
-    return [path for path in found if any("file_name" in row and name_of("label", row) for row in first_rows(path))]
+    for name in ("metadata.csv", "metadata.jsonl"):
+        found = list(folder.glob(name)) or sorted(folder.glob(f"*/{name}"))
+        if labelled := list(filter(_names_files_and_labels, found)):
+            return labelled
+    return []
+
+
+def _names_files_and_labels(path: Path) -> bool:
+    headers = [first_keys(path)] if is_json_lines(path) else first_rows(path)
+    return any("file_name" in names and name_of("label", names) for names in headers)
 
 
 def read_manifests(paths: Sequence[Path], root: Path, needs_devices: bool, settings: ColumnSettings) -> list[Recording]:
@@ -88,10 +97,10 @@ def _read(path: Path, root: Path, needs_devices: bool, settings: ColumnSettings)
 
 
 def _table(path: Path, settings: ColumnSettings) -> tuple[list[int], Columns]:
-    rows = read_rows(path)
+    rows = read_json_rows(path) if is_json_lines(path) else read_rows(path)
     # The lists of DCASE 2016 and 2017 have no header. Their third column is the recording.
     names = ["path", "label", "group"][: 3 if path.name == "meta.txt" else 2]
-    if rows and rows[0].cells[0].casefold().endswith(AUDIO_SUFFIXES) and 1 < len(rows[0].cells) <= len(names):
+    if rows and 1 < len(rows[0].cells) <= len(names) and rows[0].cells[0].casefold().endswith(AUDIO_SUFFIXES):
         rows.insert(0, Row(0, names))
     return named_columns(
         rows,
