@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import os
 import sys
+from io import TextIOWrapper
 from typing import NoReturn
 
 from sweeps.cli.statuses import BAD_INPUT, FAILED
@@ -23,6 +24,9 @@ def main() -> None:
     # A user's code is tried in this process, and a crash in it must show where it happened.
     faulthandler.enable(all_threads=False)
     tune_process()
+    # Tables hold signs such as ± and λ, which the locale may lack.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     # This runs last of all. After it, Triton would list the objects that `gc.freeze` keeps as leaks.
     atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
     try:

@@ -67,6 +67,11 @@ def test_a_local_run_calls_no_proxy_and_names_the_variables_that_it_does_not_use
     assert "hunter2" not in process.stderr and "MLflow" not in "".join(warnings)
 
 
+def test_the_command_prints_utf8_in_an_ascii_locale(tmp_path):
+    process = run_in(tmp_path, COMMAND, "plan", "table1", LC_ALL="C", PYTHONUTF8="0")
+    assert process.returncode == 0 and "× 20 seeds" in process.stdout, process.stderr
+
+
 def test_plain_folders_with_the_names_of_our_packages_are_harmless(tmp_path):
     for name in PACKAGES:
         (tmp_path / name).mkdir()
