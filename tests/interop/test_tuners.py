@@ -4,8 +4,10 @@ import json
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from mlflow import MlflowClient
 from ray import tune
@@ -74,18 +76,26 @@ def test_population_based_training_hands_on_a_checkpoint_with_other_settings(stu
         quantile_fraction=0.5,
         synch=True,
     )
+    heard = defaultdict(list)
+
+    # When a trial resumes, Tune may put an older copy in place of its log, and so lose rows of `metrics_dataframe`.
+    class Listener(tune.Callback):
+        def on_trial_result(self, iteration, trials, trial, result, **info):
+            heard[trial.trial_id].append(result | {"lr": trial.config["pretrain.lr"]})
+
     results = fit(
         tune.with_parameters(trainables.Pretrain, data=study[0]),
         tmp_path,
         {"pretrain.lr": tune.grid_search([2e-3, 1e-9])},
+        [Listener()],
         metric="train_loss",
         mode="min",
         scheduler=scheduler,
         reuse_actors=True,
     )
-    good, poor = sorted((result.metrics_dataframe for result in results), key=lambda curve: curve["train_loss"][3])
+    good, poor = sorted(map(pd.DataFrame, heard.values()), key=lambda curve: curve["train_loss"][3])
     assert list(poor["epoch"]) == list(good["epoch"]) == list(range(1, 9))
-    assert poor["config/pretrain.lr"].iloc[-1] > 1e-4
+    assert poor["lr"].iloc[-1] > 1e-4
     # After the fourth epoch the poor trial goes on from the good one's weights.
     assert poor["train_loss"][4] < (good["train_loss"][3] + poor["train_loss"][3]) / 2
     assert study[1]["pretrain"] in map(weights_of, results)
