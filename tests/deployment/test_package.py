@@ -32,6 +32,8 @@ def test_a_wheel_built_from_a_git_url_is_whole_and_runs_the_demo(tmp_path):
     run(sys.executable, "-m", "pip", "--python", binaries / "python", "install", "--quiet", "--no-deps", wheel)
     (next(tmp_path.glob("env/lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     assert str(tmp_path) in run(binaries / "python", "-c", "import sweeps; print(sweeps.__file__)", cwd=tmp_path)
-    printed = run(binaries / "scenesweep", "run", "demo", cwd=tmp_path)
+    # `make test-slow` runs the demo's whole grid.
+    part = ["--set=grid.normalization=[MVN]", "--set=grid.setting=[dependent]"]
+    printed = run(binaries / "scenesweep", "run", "demo", *part, cwd=tmp_path)
     assert "MVN-CADA" in printed and (tmp_path / "runs" / "demo" / "report.html").exists()
-    assert len((tmp_path / "runs" / "demo" / "results.csv").read_text().splitlines()) == 1 + 45 * 3 * 5
+    assert len((tmp_path / "runs" / "demo" / "results.csv").read_text().splitlines()) == 1 + 3 * 3 * 5
